@@ -1,0 +1,1 @@
+//! The stream service and the lease store on the AWS SDK.

@@ -1,0 +1,1 @@
+//! The Ruby extension. It converts and waits, and decides nothing.
