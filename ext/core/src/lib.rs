@@ -3,6 +3,7 @@
 //! The engines reach the outside through two traits, [`StreamService`] and [`LeaseStore`], take
 //! time from tokio and randomness from a seed, so whole fleets run repeatably on paused time.
 
+pub mod aggregation;
 pub mod backoff;
 pub mod clock;
 pub mod error;
