@@ -1,0 +1,9 @@
+# frozen_string_literal: true
+
+$LOAD_PATH.unshift(File.expand_path("../lib", __dir__))
+
+require_relative "support/helpers"
+require "minitest/autorun"
+
+Minitest::Test.include(Helpers)
+require "telekinesis" if File.exist?(File.expand_path("../lib/telekinesis.rb", __dir__))
