@@ -2,6 +2,7 @@
 
 require "fileutils"
 require "rbconfig"
+require "shellwords"
 
 # Builds the native library for the running Ruby. `rake compile` and `gem install` both come here.
 module CargoBuild
@@ -13,8 +14,7 @@ module CargoBuild
     # Puts the library under +lib_dir+. CARGO_TARGET_DIR takes precedence over +target_dir+.
     def install(lib_dir, target_dir: File.join(ROOT, "target"))
       target_dir = File.expand_path(ENV.fetch("CARGO_TARGET_DIR", target_dir))
-      # rb-sys generates its bindings from $RUBY, and again whenever one of these three changes.
-      env = { "RUBY" => RbConfig.ruby, "RUBY_ROOT" => nil, "RUBY_VERSION" => nil, "CARGO_TARGET_DIR" => target_dir }
+      env = bindings_environment.merge("CARGO_TARGET_DIR" => target_dir)
       built = system(env, "cargo", "build", "--release", "--locked", "--workspace", chdir: ROOT)
       abort "telekinesis needs Rust to build, and cargo is not on PATH. See https://rustup.rs" if built.nil?
       abort "telekinesis did not build: see cargo's output above. It needs a C compiler and libclang." unless built
@@ -31,6 +31,15 @@ module CargoBuild
     end
 
     private
+
+    # rb-sys generates its bindings from $RUBY, and again whenever one of these variables changes.
+    def bindings_environment
+      env = { "RUBY" => RbConfig.ruby, "RUBY_ROOT" => nil, "RUBY_VERSION" => nil }
+      return env if RUBY_VERSION < "3.4"
+
+      fallback_headers = ["-idirafter", File.join(__dir__, "include")].shelljoin
+      env.merge("BINDGEN_EXTRA_CLANG_ARGS" => "#{ENV.fetch("BINDGEN_EXTRA_CLANG_ARGS", nil)} #{fallback_headers}")
+    end
 
     # Writing over a library crashes the processes that have it loaded; renaming over it does not.
     def replace(path, with:)

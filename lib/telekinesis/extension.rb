@@ -9,5 +9,5 @@ rescue LoadError => e
   raise unless e.path == library
 
   raise LoadError, "telekinesis has no native library for Ruby #{RUBY_VERSION}. " \
-                   "Install the gem again with this Ruby or, in a checkout, run `rake compile`."
+                   "Install the gem from source with this Ruby or, in a checkout, run `rake compile`."
 end
