@@ -8,6 +8,8 @@ require "tempfile"
 # Runs each directory of tests in a process of its own, several at once, and adds up Minitest's counts.
 class ParallelTests
   SUMMARY = /^(\d+) runs, (\d+) assertions, (\d+) failures, (\d+) errors, (\d+) skips$/
+  # Seconds for one directory.
+  DEADLINE = 900
 
   Result = Struct.new(:directory, :passed, :counts)
 
@@ -42,7 +44,7 @@ class ParallelTests
   # Output goes to a file, since a process that a test leaves behind would hold a pipe open.
   def run_directory(directory, files)
     Tempfile.create("telekinesis-test") do |log|
-      passed = system(*command(files), in: File::NULL, %i[out err] => log)
+      passed = wait_for(spawn(*command(files), in: File::NULL, %i[out err] => log)).success?
       output = File.read(log.path, encoding: Encoding::UTF_8).scrub
       $stdout.write("\n== #{directory}\n#{output}")
       $stdout.flush
@@ -50,6 +52,13 @@ class ParallelTests
       # A process that died before its summary counts as one error.
       Result.new(directory, passed && counts, counts || [0, 0, 0, 1, 0])
     end
+  end
+
+  # Ruby answers ABRT with a backtrace, which names the test that hung.
+  def wait_for(pid)
+    waiter = Process.detach(pid)
+    %w[ABRT KILL].zip([DEADLINE, 30]) { |signal, patience| Process.kill(signal, pid) unless waiter.join(patience) }
+    waiter.value
   end
 
   def command(files)
