@@ -1,0 +1,103 @@
+//! The SDK's clients, configured from the settings and the environment.
+
+use std::sync::{Arc, Once};
+
+use aws_config::{BehaviorVersion, Region, SdkConfig};
+use aws_runtime::static_stability::StaticStabilityCache;
+use aws_sdk_kinesis::config::StalledStreamProtectionConfig;
+use aws_sdk_kinesis::config::retry::{RetryConfig, RetryPartition};
+use telekinesis_core::ServiceError;
+use telekinesis_core::error::{Result, code};
+
+use crate::Settings;
+use crate::credentials::{self, CredentialSource, Fetcher};
+use crate::http::{self, RetireBrokenConnection};
+
+const NO_REGION: &str = "no AWS region is set. Pass region:, give the stream as an ARN, \
+    set AWS_REGION, or add a region to your AWS profile";
+
+pub struct Clients {
+    pub kinesis: aws_sdk_kinesis::Client,
+    /// Gives each subscription a connection of its own. On a shared one, a few paused shards would
+    /// use up the flow-control window of all, and those past the stream limit would wait unseen.
+    pub subscriber: aws_sdk_kinesis::Client,
+    pub dynamodb: aws_sdk_dynamodb::Client,
+    pub credentials: Fetcher,
+}
+
+/// The services' builders have the same methods but no common trait.
+macro_rules! client {
+    ($service:ident, $shared:expr, $endpoint:expr, $http:expr) => {{
+        let mut config = $service::config::Builder::from($shared)
+            .http_client($http)
+            .interceptor(RetireBrokenConnection)
+            .retry_config(RetryConfig::disabled())
+            // The default is kept behind a process-wide lock, which a fork could leave held.
+            .retry_partition(RetryPartition::custom("telekinesis").build())
+            // It mistakes a slow reply for a dead one. The request timeout covers both.
+            .stalled_stream_protection(StalledStreamProtectionConfig::disabled());
+        if let Some(endpoint) = $endpoint {
+            config = config.endpoint_url(endpoint);
+        }
+        $service::Client::from_conf(config.build())
+    }};
+}
+
+impl Clients {
+    pub async fn load(
+        settings: &Settings,
+        source: Option<Arc<dyn CredentialSource>>,
+    ) -> Result<Self> {
+        let environment = load_environment(settings).await?;
+        let credentials = Fetcher::new(credentials::choose(settings, source, &environment).await?);
+        // The fetcher gives up first, with the better message.
+        let cache = StaticStabilityCache::builder().load_timeout(2 * credentials::PATIENCE);
+        let shared = environment
+            .into_builder()
+            .credentials_provider(credentials.provider())
+            .identity_cache(cache.build())
+            .build();
+        let (kinesis, dynamodb) = (&settings.kinesis_endpoint, &settings.dynamodb_endpoint);
+        let pooled = http::pooled();
+        Ok(Self {
+            kinesis: client!(aws_sdk_kinesis, &shared, kinesis, pooled.clone()),
+            subscriber: client!(aws_sdk_kinesis, &shared, kinesis, http::unpooled()),
+            dynamodb: client!(aws_sdk_dynamodb, &shared, dynamodb, pooled),
+            credentials,
+        })
+    }
+}
+
+/// The SDK reads the system's certificates and its table of regions once in a process, behind
+/// locks. A child forked meanwhile would wait on them for ever, so this is done by the caller's
+/// thread, which cannot be forking, rather than in the background.
+pub fn prepare_process() {
+    static PREPARED: Once = Once::new();
+    PREPARED.call_once(|| {
+        let shared = SdkConfig::builder().behavior_version(behavior()).build();
+        let http = http::pooled();
+        client!(aws_sdk_kinesis, &shared, None::<String>, http.clone());
+        client!(aws_sdk_dynamodb, &shared, None::<String>, http);
+    });
+}
+
+/// From this version on, credentials that a service calls expired are fetched again.
+fn behavior() -> BehaviorVersion {
+    BehaviorVersion::v2026_12_14()
+}
+
+async fn load_environment(settings: &Settings) -> Result<SdkConfig> {
+    let mut loader = aws_config::defaults(behavior());
+    let in_arn = settings.stream_arn().and_then(|arn| arn.split(':').nth(3));
+    if let Some(region) = settings.region.as_deref().or(in_arn.filter(|name| !name.is_empty())) {
+        loader = loader.region(Region::new(region.to_owned()));
+    }
+    if let Some(profile) = &settings.profile {
+        loader = loader.profile_name(profile);
+    }
+    let environment = loader.load().await;
+    match environment.region() {
+        Some(region) if !region.as_ref().is_empty() => Ok(environment),
+        _ => Err(ServiceError::new(code::CONFIGURATION, NO_REGION)),
+    }
+}
