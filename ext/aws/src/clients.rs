@@ -6,11 +6,11 @@ use aws_config::{BehaviorVersion, Region, SdkConfig};
 use aws_runtime::static_stability::StaticStabilityCache;
 use aws_sdk_kinesis::config::StalledStreamProtectionConfig;
 use aws_sdk_kinesis::config::retry::{RetryConfig, RetryPartition};
-use telekinesis_core::ServiceError;
-use telekinesis_core::error::{Result, code};
+use telekinesis_core::error::Result;
 
 use crate::Settings;
 use crate::credentials::{self, CredentialSource, Fetcher};
+use crate::error::{explain, misconfigured};
 use crate::http::{self, RetireBrokenConnection};
 
 const NO_REGION: &str = "no AWS region is set. Pass region:, give the stream as an ARN, \
@@ -93,11 +93,23 @@ async fn load_environment(settings: &Settings) -> Result<SdkConfig> {
         loader = loader.region(Region::new(region.to_owned()));
     }
     if let Some(profile) = &settings.profile {
+        check_profile(profile).await?;
         loader = loader.profile_name(profile);
     }
     let environment = loader.load().await;
-    match environment.region() {
-        Some(region) if !region.as_ref().is_empty() => Ok(environment),
-        _ => Err(ServiceError::new(code::CONFIGURATION, NO_REGION)),
+    match environment.region().map_or("", Region::as_ref) {
+        "" => Err(misconfigured(NO_REGION)),
+        region if region.bytes().all(|byte| byte.is_ascii_graphic()) => Ok(environment),
+        region => Err(misconfigured(format!("{region:?} is not the name of a region"))),
+    }
+}
+
+/// The SDK passes over a misspelt profile, and would act as whoever else it finds.
+async fn check_profile(name: &str) -> Result<()> {
+    let (disk, variables, files) = Default::default();
+    let profiles = aws_config::profile::load(&disk, &variables, &files, None).await;
+    match profiles.map_err(|error| misconfigured(explain(&error)))?.get_profile(name) {
+        Some(_) => Ok(()),
+        None => Err(misconfigured(format!("the AWS config files have no profile {name:?}"))),
     }
 }

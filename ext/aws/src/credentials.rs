@@ -13,13 +13,12 @@ use aws_config::sts::AssumeRoleProvider;
 use aws_credential_types::provider::error::CredentialsError;
 use aws_credential_types::provider::{self, ProvideCredentials, SharedCredentialsProvider, future};
 use serde::Deserialize;
-use telekinesis_core::ServiceError;
-use telekinesis_core::error::{Result, code};
+use telekinesis_core::error::Result;
 use tokio::sync::Mutex;
 use tokio::task::JoinHandle;
 
 use crate::Settings;
-use crate::error::explain;
+use crate::error::{explain, misconfigured};
 
 /// How long a provider may take, however short the request timeout.
 pub const PATIENCE: Duration = Duration::from_secs(60);
@@ -90,7 +89,7 @@ pub async fn choose(
     environment: &SdkConfig,
 ) -> Result<SharedCredentialsProvider> {
     let chain = environment.credentials_provider();
-    let chain = chain.ok_or_else(|| ServiceError::new(code::CONFIGURATION, NONE_FOUND))?;
+    let chain = chain.ok_or_else(|| misconfigured(NONE_FOUND))?;
     let provider = match (source, &settings.credentials, &settings.profile) {
         (Some(source), ..) => SharedCredentialsProvider::new(Application(source)),
         (_, Some(keys), _) => SharedCredentialsProvider::new(keys.clone().into_sdk()),
@@ -175,5 +174,5 @@ fn blame_the_settings(error: CredentialsError) -> CredentialsError {
         _ if error.is_non_recoverable() => explain(&error),
         _ => return error,
     };
-    CredentialsError::provider_error(ServiceError::new(code::CONFIGURATION, message))
+    CredentialsError::provider_error(misconfigured(message))
 }

@@ -7,8 +7,6 @@ use std::iter::successors;
 use aws_credential_types::provider::error::CredentialsError;
 use aws_sdk_kinesis::error::{ProvideErrorMetadata, SdkError};
 use aws_sdk_kinesis::operation::RequestId;
-use aws_smithy_http::endpoint::ResolveEndpointError as NoEndpoint;
-use aws_smithy_runtime_api::client::endpoint::error::ResolveEndpointError as MalformedUrl;
 use aws_smithy_runtime_api::client::orchestrator::HttpResponse;
 use telekinesis_core::ServiceError;
 use telekinesis_core::error::{Result, code};
@@ -58,6 +56,10 @@ pub fn unless<T>(code: &str, outcome: Result<T>) -> Result<Option<T>> {
     }
 }
 
+pub fn misconfigured(message: impl Into<String>) -> ServiceError {
+    ServiceError::new(code::CONFIGURATION, message)
+}
+
 pub fn unreadable(cause: impl Display) -> ServiceError {
     ServiceError::new(code::NETWORK, format!("the reply could not be read: {cause}"))
 }
@@ -70,21 +72,19 @@ pub fn explain(error: &(dyn Error + 'static)) -> String {
     messages.join(": ")
 }
 
-/// A failure with no reply.
-fn unsent<E: Error + 'static>(error: &SdkError<E, HttpResponse>) -> ServiceError {
+/// A failure with no reply. Those of the network come as our own errors, and apart from them and
+/// the credentials, whatever stops a request before it is sent will stop the next one too.
+fn unsent(error: &(dyn Error + 'static)) -> ServiceError {
     if let Some(ours) = find::<ServiceError>(error) {
-        ours.clone()
-    } else if let Some(cause) = find::<CredentialsError>(error) {
-        ServiceError::new(code::CREDENTIALS, explain(cause))
-    } else if let Some(cause) = find::<NoEndpoint>(error) {
-        ServiceError::new(code::CONFIGURATION, explain(cause))
-    } else if let Some(cause) = find::<MalformedUrl>(error) {
-        ServiceError::new(code::CONFIGURATION, format!("{cause}: {}", explain(cause)))
-    } else if matches!(error, SdkError::ConstructionFailure(_)) {
-        ServiceError::new(code::CONFIGURATION, explain(error))
-    } else {
-        // What is left before a request is sent: the credentials cache and the signer.
-        ServiceError::new(code::CREDENTIALS, explain(error.source().unwrap_or(error)))
+        return ours.clone();
+    }
+    if let Some(cause) = find::<CredentialsError>(error) {
+        return ServiceError::new(code::CREDENTIALS, explain(cause));
+    }
+    match explain(error.source().unwrap_or(error)) {
+        // The SDK's cache has no type for its errors.
+        message if message.contains("credential") => ServiceError::new(code::CREDENTIALS, message),
+        message => misconfigured(message),
     }
 }
 
