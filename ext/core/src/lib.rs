@@ -6,9 +6,11 @@
 pub mod aggregation;
 pub mod backoff;
 pub mod clock;
+pub mod consumer;
 pub mod error;
 pub mod events;
 pub mod faults;
+pub mod lease;
 pub mod lease_store;
 pub mod memory;
 pub mod record;

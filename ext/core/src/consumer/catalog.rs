@@ -1,0 +1,55 @@
+//! The stream that a worker started on, and proof that it is still that stream.
+
+use super::Error;
+use super::context::Context;
+use crate::Shard;
+use crate::clock::epoch_millis;
+use crate::lease::Lease;
+use crate::stream_service::StreamSummary;
+
+pub struct Catalog {
+    pub summary: StreamSummary,
+    /// What leases store. A stream that is deleted and made again keeps its ARN.
+    pub identity: String,
+}
+
+impl Catalog {
+    pub fn new(summary: StreamSummary) -> Self {
+        let created_at = summary.created_at.map_or(0, epoch_millis);
+        Self { identity: format!("{}@{created_at}", summary.arn), summary }
+    }
+
+    pub async fn look_up(context: &Context) -> Result<Self, Error> {
+        context.service.describe().await.map(Self::new).map_err(context.stream_error("describe"))
+    }
+
+    pub async fn list_shards(&self, context: &Context) -> Result<Vec<Shard>, Error> {
+        let listing = context.service.list_shards().await;
+        let listing = listing.map_err(context.stream_error("list the shards of"))?;
+        if Self::look_up(context).await?.identity != self.identity {
+            return Err(context.mismatch("the stream has been deleted and created again".into()));
+        }
+        Ok(listing)
+    }
+
+    /// Refuses a table that no worker may touch.
+    pub fn check(&self, context: &Context, leases: &[Lease]) -> Result<(), Error> {
+        for lease in leases {
+            if let Some(other) = lease.stream.as_ref().filter(|stream| **stream != self.identity) {
+                return Err(context.mismatch(match other.rsplit_once('@') {
+                    Some((arn, _)) if arn != self.summary.arn => {
+                        format!("it was written for {arn}")
+                    }
+                    _ => "it was written for an earlier stream of this name".into(),
+                }));
+            }
+            if lease.shard.contains(':') {
+                return Err(context.mismatch("it belongs to a multi-stream KCL application".into()));
+            }
+            if let Some(target) = lease.reset_to.clone() {
+                return Err(Error::ResetIncomplete { table: context.table.name().into(), target });
+            }
+        }
+        Ok(())
+    }
+}

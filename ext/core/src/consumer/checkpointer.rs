@@ -1,0 +1,109 @@
+//! One processor's right to checkpoint, which reaches only as far as what it has been given.
+
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+
+use super::tenure::Tenure;
+use crate::ShardId;
+use crate::lease::{Checkpoint, LeaseLost, Position};
+
+#[derive(Clone)]
+pub struct Checkpointer {
+    tenure: Arc<Tenure>,
+    progress: Arc<Mutex<Progress>>,
+}
+
+struct Progress {
+    delivered: Option<Position>,
+    returned: Option<Position>,
+    revoked: bool,
+}
+
+#[derive(Clone, Debug)]
+pub enum Through {
+    /// Including the batch that is being processed.
+    Delivered,
+    /// The last batch whose call has returned.
+    Returned,
+    Position(Position),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum CheckpointError {
+    #[error(
+        "Cannot checkpoint {shard}, since this processor's lease has ended: {cause}. The records \
+         after the last checkpoint will be delivered again."
+    )]
+    LeaseLost { shard: String, cause: LeaseLost },
+    #[error(
+        "Cannot checkpoint {shard} at {position}, which is beyond the records delivered so far."
+    )]
+    NotDelivered { shard: String, position: String },
+}
+
+impl Checkpointer {
+    pub(super) fn new(tenure: Arc<Tenure>, from: &Checkpoint) -> Self {
+        let at = from.position();
+        let progress = Progress { delivered: at.cloned(), returned: at.cloned(), revoked: false };
+        Self { tenure, progress: Arc::new(Mutex::new(progress)) }
+    }
+
+    pub fn shard(&self) -> &ShardId {
+        &self.tenure.shard
+    }
+
+    /// The position is fixed by the call, and stored by the future, which is safe to cancel.
+    /// One behind the stored checkpoint writes nothing.
+    pub fn checkpoint(
+        &self,
+        through: Through,
+    ) -> impl Future<Output = Result<(), CheckpointError>> + Send + use<> {
+        let (position, tenure) = (self.resolve(through), self.tenure.clone());
+        async move {
+            let stored = match position? {
+                Some(position) => tenure.checkpoint(&Checkpoint::After(position), &[]).await,
+                None => tenure.lease.ensure_held(),
+            };
+            stored.map_err(|cause| CheckpointError::LeaseLost { shard: tenure.name(), cause })
+        }
+    }
+
+    fn resolve(&self, through: Through) -> Result<Option<Position>, CheckpointError> {
+        let progress = self.progress.lock();
+        match through {
+            _ if progress.revoked => {
+                let shut_down = LeaseLost("the processor has been shut down".into());
+                let cause = self.tenure.lease.ensure_held().err().unwrap_or(shut_down);
+                Err(CheckpointError::LeaseLost { shard: self.tenure.name(), cause })
+            }
+            Through::Delivered => Ok(progress.delivered.clone()),
+            Through::Returned => Ok(progress.returned.clone()),
+            Through::Position(at) if Some(&at) <= progress.delivered.as_ref() => Ok(Some(at)),
+            Through::Position(at) => Err(CheckpointError::NotDelivered {
+                shard: self.tenure.name(),
+                position: at.sequence_number.to_string(),
+            }),
+        }
+    }
+
+    pub(super) fn deliver(&self, last: Position) {
+        self.progress.lock().delivered = Some(last);
+    }
+
+    pub(super) fn batch_returned(&self) {
+        let progress = &mut *self.progress.lock();
+        progress.returned.clone_from(&progress.delivered);
+    }
+
+    pub(super) fn revoke(&self) {
+        self.progress.lock().revoked = true;
+    }
+
+    /// Whether all that was delivered is behind the stored checkpoint.
+    pub(super) fn is_settled(&self) -> bool {
+        let delivered = self.progress.lock().delivered.clone();
+        delivered
+            .is_none_or(|last| Checkpoint::After(last) <= self.tenure.lease.stored_checkpoint())
+    }
+}

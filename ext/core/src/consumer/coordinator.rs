@@ -1,0 +1,221 @@
+//! The loop that scans the lease table, keeps it in step with the stream, and claims a fair share.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures::future::join_all;
+use tokio::time::{Instant, sleep_until};
+
+use super::Error;
+use super::catalog::Catalog;
+use super::claims::{Change, Claims};
+use super::context::Context;
+use super::origin::Origin;
+use super::retries::Retries;
+use crate::Shard;
+use crate::lease::Lease;
+use crate::lease::balance::{Policy, Sighting, scan_interval};
+use crate::lease::lineage::Lineage;
+use crate::lease::liveness::Liveness;
+
+/// How many writes are under way at once.
+const WAVE: usize = 16;
+/// The most that one scan is trusted for. By then others have been writing too.
+const MOST_WRITES_A_ROUND: usize = 512;
+
+pub struct Coordinator {
+    context: Arc<Context>,
+    catalog: Arc<Catalog>,
+    origin: Origin,
+    claims: Claims,
+    liveness: Liveness,
+    listing: Arc<[Shard]>,
+    relist_at: Instant,
+    interval: Duration,
+}
+
+impl Coordinator {
+    pub fn new(context: Arc<Context>, catalog: Catalog, origin: Origin) -> Self {
+        let catalog = Arc::new(catalog);
+        Self {
+            claims: Claims::new(context.clone(), catalog.clone(), origin),
+            context,
+            catalog,
+            origin,
+            liveness: Liveness::default(),
+            listing: Arc::default(),
+            relist_at: Instant::now(),
+            interval: Duration::ZERO,
+        }
+    }
+
+    /// Returns once the worker has been stopped and every shard has wound down.
+    pub async fn run(mut self) {
+        let context = self.context.clone();
+        let (mut retries, mut settled) = (None, false);
+        while !context.stopping.is_cancelled() {
+            let pause = match self.round().await {
+                Ok(pause) => {
+                    settled |= !pause.is_zero();
+                    (retries, context.stats.lock().stall) = (None, None);
+                    pause
+                }
+                Err(error)
+                    if error.can_pass() || (settled && matches!(error, Error::Service { .. })) =>
+                {
+                    let retries = retries.get_or_insert_with(|| Retries::new(&context));
+                    if retries.failing_for() >= context.settings.stall_after {
+                        context.stats.lock().stall = Some(error.to_string());
+                    }
+                    retries.after(&error)
+                }
+                Err(error) => {
+                    context.fail(error);
+                    break;
+                }
+            };
+            self.wait(pause).await;
+        }
+        self.claims.wind_down().await;
+    }
+
+    async fn wait(&mut self, pause: Duration) {
+        let began = Instant::now();
+        let mut until = began + pause;
+        loop {
+            let change = tokio::select! {
+                biased;
+                () = self.context.stopping.cancelled() => return,
+                change = self.claims.next_change() => change,
+                () = sleep_until(until) => return,
+            };
+            match change {
+                // If this fails, the next scan finds the lease still reserved.
+                Change::HandedOver(lease) => drop(self.claims.take_handed_over(&lease).await),
+                Change::ShardDone => until = until.min(began + self.interval / 50),
+            }
+        }
+    }
+
+    /// Returns the pause before the next one.
+    async fn round(&mut self) -> Result<Duration, Error> {
+        let context = self.context.clone();
+        let Some(leases) = context.stopping.run_until_cancelled(self.survey()).await.transpose()?
+        else {
+            return Ok(Duration::ZERO);
+        };
+        let listing = self.listing.clone();
+        let lineage = Lineage::trace(&leases, &listing);
+
+        // Only a lease that a scan has shown is taken, since that scan also shows its descendants.
+        let more_to_take = self.balance(&leases, &lineage).await?;
+        let created = self.create(&leases, &lineage).await?;
+        self.clean_up(&lineage).await;
+
+        let nothing_ahead = lineage.missing.is_empty() && !lineage.listing_is_behind;
+        if context.settings.drain && nothing_ahead && self.claims.has_drained(&lineage.readable) {
+            context.stop(None);
+        }
+        // Spread out, so that workers that started together do not always collide.
+        let jitter = 0.8 + context.random.lock().f64() / 5.0;
+        Ok(if created || more_to_take { Duration::ZERO } else { self.interval.mul_f64(jitter) })
+    }
+
+    /// Scans the table, and lists the shards if that is due.
+    async fn survey(&mut self) -> Result<Vec<Lease>, Error> {
+        let context = &self.context;
+        let leases = context.table.scan().await.map_err(context.table_error("read"))?;
+        self.catalog.check(context, &leases)?;
+        self.liveness.observe(&leases, Instant::now());
+        self.claims.compare_with(&leases);
+
+        let is_due = Instant::now() >= self.relist_at;
+        if is_due || Lineage::trace(&leases, &self.listing).listing_is_behind {
+            self.listing = self.catalog.list_shards(context).await?.into();
+            self.relist_at = Instant::now() + context.settings.listing_interval;
+        }
+        Ok(leases)
+    }
+
+    /// Returns whether it stopped short of its share only because the scan had grown old.
+    async fn balance(&mut self, leases: &[Lease], lineage: &Lineage<'_>) -> Result<bool, Error> {
+        let (context, now) = (self.context.clone(), Instant::now());
+        let readable = lineage.readable.iter().filter(|lease| !self.claims.is_drained(lease));
+        let sight = |&lease| Sighting {
+            lease,
+            silence: self.liveness.silence(lease, now),
+            running_here: self.claims.is_running(lease),
+        };
+        let sightings: Vec<_> = readable.map(sight).collect();
+        let policy = Policy {
+            session: &context.claimant.session,
+            failover: context.settings.failover,
+            most_leases: context.settings.max_leases,
+            most_moves: context.settings.max_lease_moves,
+        };
+        let plan = policy.plan(&sightings, &mut context.random.lock());
+        self.interval = scan_interval(leases.len(), sightings.len(), plan.workers);
+
+        let (claims, listing) = (&self.claims, &self.listing);
+        let won = in_waves(&context, &plan.candidates, plan.wanted, |claim| {
+            claims.claim(*claim, listing)
+        });
+        Ok(won.await? == MOST_WRITES_A_ROUND)
+    }
+
+    /// Returns whether the table has more leases than the scan showed.
+    async fn create(&self, leases: &[Lease], lineage: &Lineage<'_>) -> Result<bool, Error> {
+        let context = &self.context;
+        let mut missing: Vec<_> = lineage.missing.iter().collect();
+        // The first lease of a table settles where the application starts, and the others follow it.
+        missing.truncate(if leases.is_empty() { 1 } else { usize::MAX });
+        context.random.lock().shuffle(&mut missing);
+
+        let earliest = self.origin.earliest(leases);
+        let created = in_waves(context, &missing, missing.len(), |(shard, parents)| {
+            let (at, start_time) = self.origin.of_new(parents, earliest);
+            async move {
+                let created = context.table.create(shard, &at, start_time, &self.catalog.identity);
+                created.await.map_err(context.table_error("write to"))
+            }
+        });
+        Ok(created.await? > 0)
+    }
+
+    /// Nothing depends on it, so a failure is only logged.
+    async fn clean_up(&self, lineage: &Lineage<'_>) {
+        let context = &self.context;
+        let spent = lineage.spent.iter().filter(|_| context.settings.clean_up_leases);
+        let mut leases: Vec<_> = spent.chain(&lineage.resurrected).collect();
+        context.random.lock().shuffle(&mut leases);
+        let deleted = in_waves(context, &leases, leases.len(), |lease| async move {
+            context.table.delete(lease).await.map_err(context.table_error("clean up"))
+        });
+        if let Err(error) = deleted.await {
+            tracing::debug!("{error}");
+        }
+    }
+}
+
+/// Tries conditional writes until `wanted` have passed, or until so many have been refused that
+/// other workers are plainly at the same job. Returns how many passed.
+async fn in_waves<'a, T, F: Future<Output = Result<bool, Error>>>(
+    context: &Context,
+    mut candidates: &'a [T],
+    wanted: usize,
+    write: impl Fn(&'a T) -> F,
+) -> Result<usize, Error> {
+    let wanted = wanted.min(MOST_WRITES_A_ROUND);
+    let (mut passed, mut refused) = (0, 0);
+    while passed < wanted && refused < WAVE + passed && !context.stopping.is_cancelled() {
+        let (wave, rest) = candidates.split_at((wanted - passed).min(WAVE).min(candidates.len()));
+        if wave.is_empty() {
+            break;
+        }
+        candidates = rest;
+        for outcome in join_all(wave.iter().map(&write)).await {
+            *(if outcome? { &mut passed } else { &mut refused }) += 1;
+        }
+    }
+    Ok(passed)
+}

@@ -1,0 +1,62 @@
+//! What a worker is doing, for people and for metrics.
+
+use std::collections::BTreeMap;
+
+use serde::Serialize;
+
+use crate::ShardId;
+
+#[derive(Clone, Debug, Default, Serialize)]
+pub struct Stats {
+    /// The shards that it holds.
+    pub shards: BTreeMap<ShardId, ShardStats>,
+    pub totals: Totals,
+    /// Why it cannot follow the stream or the lease table, once that has lasted.
+    pub stall: Option<String>,
+}
+
+impl Stats {
+    /// Everything that is stalled. A healthy worker has nothing to say.
+    pub fn problems(&self) -> Vec<String> {
+        let of_shard = |(id, shard): (&ShardId, &ShardStats)| {
+            shard.stall.as_ref().map(|reason| format!("{id}: {reason}"))
+        };
+        self.stall.iter().cloned().chain(self.shards.iter().filter_map(of_shard)).collect()
+    }
+}
+
+#[derive(Clone, Debug, Default, Serialize)]
+pub struct ShardStats {
+    pub state: ShardState,
+    /// The sequence number of the last record processed.
+    pub position: Option<String>,
+    pub checkpoint: String,
+    /// How far the last read was behind the newest record, in seconds.
+    pub lag: Option<f64>,
+    pub records: u64,
+    pub stall: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum ShardState {
+    #[default]
+    Starting,
+    Reading,
+    Processing,
+    BackingOff,
+    Ending,
+    Stopping,
+}
+
+/// Counted since the worker started.
+#[derive(Clone, Copy, Debug, Default, Serialize)]
+pub struct Totals {
+    pub records: u64,
+    pub batches: u64,
+    pub checkpoints: u64,
+    pub crashes: u64,
+    pub dead_letters: u64,
+    pub leases_gained: u64,
+    pub leases_lost: u64,
+}
