@@ -1,0 +1,15 @@
+//! The consumer, as Ruby sees it.
+
+mod calls;
+mod checkpointer;
+pub mod record;
+mod worker;
+
+use magnus::{Error, Module, RModule, Ruby};
+
+pub fn define(ruby: &Ruby, native: RModule) -> Result<(), Error> {
+    calls::define(ruby, native)?;
+    checkpointer::define(ruby, native)?;
+    record::define(ruby, ruby.define_module("Telekinesis")?.define_module("Consumer")?)?;
+    worker::define(ruby, native)
+}

@@ -1,0 +1,35 @@
+//! All of the extension's `unsafe` code.
+
+#![allow(unsafe_code)]
+
+use std::ptr;
+use std::sync::atomic::{AtomicPtr, AtomicU64, Ordering};
+
+use crate::process::Process;
+
+static FORKS: AtomicU64 = AtomicU64::new(0);
+static PROCESS: AtomicPtr<Process> = AtomicPtr::new(ptr::null_mut());
+
+pub fn count_forks() {
+    extern "C" fn in_child() {
+        FORKS.fetch_add(1, Ordering::Relaxed);
+        PROCESS.store(ptr::null_mut(), Ordering::Release);
+    }
+    // SAFETY: the handler only stores to atomics, which is allowed between fork and exec.
+    unsafe { libc::pthread_atfork(None, None, Some(in_child)) };
+}
+
+/// How many forks lie between this process and the one that loaded the extension.
+pub fn forks() -> u64 {
+    FORKS.load(Ordering::Relaxed)
+}
+
+/// Takes no lock, which a child could inherit in the locked state.
+pub fn process() -> Option<&'static Process> {
+    // SAFETY: the pointer is null or came from a `&'static Process`.
+    unsafe { PROCESS.load(Ordering::Acquire).as_ref() }
+}
+
+pub fn set_process(process: &'static Process) {
+    PROCESS.store(ptr::from_ref(process).cast_mut(), Ordering::Release);
+}
