@@ -54,15 +54,20 @@ class ParallelTests
     end
   end
 
-  # Ruby answers ABRT with a backtrace, which names the test that hung.
   def wait_for(pid)
     waiter = Process.detach(pid)
-    %w[ABRT KILL].zip([DEADLINE, 30]) { |signal, patience| Process.kill(signal, pid) unless waiter.join(patience) }
+    %w[QUIT KILL].zip([DEADLINE, 30]) { |signal, patience| Process.kill(signal, pid) unless waiter.join(patience) }
     waiter.value
   end
 
   def command(files)
-    loader = "ARGV.shift(#{files.size}).each { |file| require File.expand_path(file) }"
+    loader = <<~RUBY
+      trap("QUIT") do
+        Thread.list.each { |thread| STDERR.puts "", "Stopped in \#{thread.inspect}", thread.backtrace }
+        exit!(1)
+      end
+      ARGV.shift(#{files.size}).each { |file| require File.expand_path(file) }
+    RUBY
     [RbConfig.ruby, "-w", "-Ilib", "-Itest", "-e", loader, "--", *files, *@options]
   end
 

@@ -6,4 +6,4 @@ require_relative "support/helpers"
 require "minitest/autorun"
 
 Minitest::Test.include(Helpers)
-require "telekinesis" if File.exist?(File.expand_path("../lib/telekinesis.rb", __dir__))
+require "telekinesis"
