@@ -110,17 +110,24 @@ fn a_failure_is_reported_and_not_remembered() {
 
 /// The SDK by itself gives a provider about six seconds.
 #[test]
-fn a_provider_slower_than_the_request_timeout_is_still_heard() {
+fn a_slow_provider_is_heard_even_if_it_outlasts_the_request_timeout() {
     isolated(async {
         let mut server = Server::http1().await;
         let hasty = Settings { request_timeout: SHORT_TIMEOUT, ..settings(&server.url) };
         let (mut provider, stream) = Provider::behind(hasty);
+        let (mut other_provider, patient) = Provider::behind(settings(&server.url));
+        let waiting = start_put(&patient);
         for _ in 0..4 {
             let error = start_put(&stream).await.unwrap().unwrap_err();
             assert!(error.is_retryable() && error.message.contains("credentials"), "{error}");
         }
         provider.answer(Ok(keys("SLOW"))).await;
         assert_eq!(put(&stream, &mut server).await.signer().0, "SLOW");
+
+        assert!(!waiting.is_finished());
+        other_provider.answer(Ok(keys("SLOW"))).await;
+        server.next().await.reply(placed());
+        waiting.await.unwrap().unwrap();
     });
 }
 
