@@ -5,6 +5,7 @@ mod contract;
 mod cost;
 mod credentials;
 mod fan_out;
+mod fan_out_worker;
 mod requests;
 mod settings;
 mod support;

@@ -26,7 +26,7 @@ pub use fan_out::Registration;
 use fan_out::Subscriber;
 use polling::Poller;
 
-/// A subscription that is not being read would clog the connection that it shares.
+/// A subscription that is not being read holds a connection, and megabytes outside the budget.
 const LONGEST_UNREAD_SUBSCRIPTION: Duration = Duration::from_secs(5);
 
 pub struct Fetched {
