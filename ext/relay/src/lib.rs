@@ -1,1 +1,3 @@
 //! What runs without Ruby.
+
+pub mod record_json;
