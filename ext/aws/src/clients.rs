@@ -1,11 +1,11 @@
 //! The SDK's clients, configured from the settings and the environment.
 
-use std::sync::{Arc, Once};
+use std::sync::Arc;
 
 use aws_config::{BehaviorVersion, Region, SdkConfig};
 use aws_runtime::static_stability::StaticStabilityCache;
 use aws_sdk_kinesis::config::StalledStreamProtectionConfig;
-use aws_sdk_kinesis::config::retry::{RetryConfig, RetryPartition};
+use aws_sdk_kinesis::config::retry::RetryConfig;
 use telekinesis_core::error::Result;
 
 use crate::Settings;
@@ -32,8 +32,6 @@ macro_rules! client {
             .http_client($http)
             .interceptor(RetireBrokenConnection)
             .retry_config(RetryConfig::disabled())
-            // The default is kept behind a process-wide lock, which a fork could leave held.
-            .retry_partition(RetryPartition::custom("telekinesis").build())
             // It mistakes a slow reply for a dead one. The request timeout covers both.
             .stalled_stream_protection(StalledStreamProtectionConfig::disabled());
         if let Some(endpoint) = $endpoint {
@@ -68,26 +66,9 @@ impl Clients {
     }
 }
 
-/// The SDK reads the system's certificates and its table of regions once in a process, behind
-/// locks. A child forked meanwhile would wait on them for ever, so this is done by the caller's
-/// thread, which cannot be forking, rather than in the background.
-pub fn prepare_process() {
-    static PREPARED: Once = Once::new();
-    PREPARED.call_once(|| {
-        let shared = SdkConfig::builder().behavior_version(behavior()).build();
-        let http = http::pooled();
-        client!(aws_sdk_kinesis, &shared, None::<String>, http.clone());
-        client!(aws_sdk_dynamodb, &shared, None::<String>, http);
-    });
-}
-
-/// From this version on, credentials that a service calls expired are fetched again.
-fn behavior() -> BehaviorVersion {
-    BehaviorVersion::v2026_12_14()
-}
-
 async fn load_environment(settings: &Settings) -> Result<SdkConfig> {
-    let mut loader = aws_config::defaults(behavior());
+    // From this version on, credentials that a service calls expired are fetched again.
+    let mut loader = aws_config::defaults(BehaviorVersion::v2026_12_14());
     let in_arn = settings.stream_arn().and_then(|arn| arn.split(':').nth(3));
     if let Some(region) = settings.region.as_deref().or(in_arn.filter(|name| !name.is_empty())) {
         loader = loader.region(Region::new(region.to_owned()));

@@ -8,9 +8,10 @@ use telekinesis_core::error::{Result, code};
 use telekinesis_core::{LeaseStore, ServiceError, StreamService, seconds};
 use tokio::sync::OnceCell;
 
-use crate::clients::{self, Clients};
+use crate::clients::Clients;
 use crate::credentials::{CredentialSource, Credentials};
 use crate::dynamodb::Table;
+use crate::fork::between_forks;
 use crate::kinesis::Stream;
 
 /// What is left out comes from the environment and the shared files, as in other AWS tools.
@@ -49,7 +50,6 @@ struct Shared {
 impl Connection {
     /// Needs no runtime and makes no request. Unusable settings fail each call instead.
     pub fn new(settings: Settings, source: Option<Arc<dyn CredentialSource>>) -> Self {
-        clients::prepare_process();
         Self(Arc::new(Shared { settings, source, clients: OnceCell::new() }))
     }
 
@@ -76,7 +76,7 @@ impl Connection {
         let Shared { settings, source, clients } = &*self.0;
         let load = || Box::pin(Clients::load(settings, source.clone()));
         let attempt = async { request(clients.get_or_try_init(load).await?).await };
-        let outcome = tokio::time::timeout(settings.request_timeout, attempt).await;
+        let outcome = tokio::time::timeout(settings.request_timeout, between_forks(attempt)).await;
         outcome.unwrap_or_else(|_| Err(self.timed_out()))
     }
 

@@ -19,6 +19,7 @@ use tokio::task::JoinHandle;
 
 use crate::Settings;
 use crate::error::{explain, misconfigured};
+use crate::fork::between_forks;
 
 /// How long a provider may take, however short the request timeout.
 pub const PATIENCE: Duration = Duration::from_secs(60);
@@ -155,7 +156,8 @@ impl ProvideCredentials for Fetcher {
 }
 
 async fn ask(provider: SharedCredentialsProvider) -> provider::Result {
-    let answer = tokio::time::timeout(PATIENCE, provider.provide_credentials()).await;
+    let asking = between_forks(async { provider.provide_credentials().await });
+    let answer = tokio::time::timeout(PATIENCE, asking).await;
     let keys = answer.map_err(|_| CredentialsError::provider_timed_out(PATIENCE))??;
     let in_headers = [keys.access_key_id(), keys.session_token().unwrap_or_default()];
     if in_headers.iter().any(|text| text.contains(char::is_control)) {

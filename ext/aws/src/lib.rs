@@ -7,6 +7,7 @@ mod connection;
 mod credentials;
 mod dynamodb;
 mod error;
+pub mod fork;
 mod http;
 mod kinesis;
 

@@ -8,7 +8,7 @@ use telekinesis_core::lease_store::KEY;
 use telekinesis_core::{ServiceError, memory};
 
 use crate::consumer::record;
-use crate::convert::{error, kinesis_error};
+use crate::convert::{define_wrapped, error, kinesis_error};
 use crate::redirect;
 
 #[derive(Default)]
@@ -96,7 +96,7 @@ impl Backend {
 }
 
 pub fn define(ruby: &Ruby, native: RModule) -> Result<(), Error> {
-    let class = native.define_class("Backend", ruby.class_object())?;
+    let class = define_wrapped::<Backend>(ruby, native, "Backend")?;
     class.define_singleton_method("new", function!(Backend::default, 0))?;
     class.define_singleton_method("redirect_to", function!(Backend::redirect_to, 1))?;
     class.define_method("create_stream", method!(Backend::create_stream, 2))?;

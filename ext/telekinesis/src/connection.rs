@@ -2,12 +2,12 @@
 
 use std::sync::Arc;
 
-use magnus::{Error, Module, Object, RModule, Ruby, function};
+use magnus::{Error, Object, RModule, Ruby, function};
 use telekinesis_aws::CredentialSource;
 use telekinesis_core::{LeaseStore, StreamService, memory};
 
 use crate::backend::Backend;
-use crate::convert::from_json;
+use crate::convert::{define_wrapped, from_json};
 use crate::credentials::RubyProvider;
 use crate::process::{Process, ProcessBound};
 use crate::redirect::{self, Redirected};
@@ -51,7 +51,7 @@ impl Connection {
 }
 
 pub fn define(ruby: &Ruby, native: RModule) -> Result<(), Error> {
-    let class = native.define_class("Connection", ruby.class_object())?;
+    let class = define_wrapped::<Connection>(ruby, native, "Connection")?;
     class.define_singleton_method("aws", function!(Connection::aws, 2))?;
     class.define_singleton_method("memory", function!(Connection::memory, 2))
 }

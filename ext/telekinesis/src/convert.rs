@@ -1,10 +1,21 @@
 //! Plain data and errors, across the boundary with Ruby.
 
 use magnus::value::ReprValue;
-use magnus::{Error, ExceptionClass, Module, RClass, RModule, Ruby, Value};
+use magnus::{Error, ExceptionClass, Module, RClass, RModule, Ruby, TypedData, Value};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use telekinesis_core::ServiceError;
+
+/// Defines the class that wraps `T`. Left to its first use, magnus would look the class up by
+/// calling Ruby with a lock held, and a thread switch or a fork just then would deadlock.
+pub fn define_wrapped<T: TypedData>(
+    ruby: &Ruby,
+    under: RModule,
+    name: &str,
+) -> Result<RClass, Error> {
+    under.define_class(name, ruby.class_object())?;
+    Ok(T::class(ruby))
+}
 
 /// Settings cross as JSON, once Ruby has checked them.
 pub fn from_json<T: DeserializeOwned>(ruby: &Ruby, json: &str) -> Result<T, Error> {

@@ -6,7 +6,7 @@ use parking_lot::Mutex;
 use telekinesis_aws::{CredentialSource, Credentials};
 use tokio::sync::oneshot;
 
-use crate::convert::from_json;
+use crate::convert::{define_wrapped, from_json};
 use crate::process::{Process, ProcessBound};
 use crate::wait::wait;
 
@@ -69,7 +69,7 @@ fn next_provider_call(ruby: &Ruby) -> Result<(u64, Option<CredentialsRequest>), 
 
 pub fn define(ruby: &Ruby, native: RModule) -> Result<(), Error> {
     native.define_singleton_method("next_provider_call", function!(next_provider_call, 0))?;
-    let class = native.define_class("CredentialsRequest", ruby.class_object())?;
+    let class = define_wrapped::<CredentialsRequest>(ruby, native, "CredentialsRequest")?;
     class.define_method("answer", method!(CredentialsRequest::answer, 1))?;
     class.define_method("refuse", method!(CredentialsRequest::refuse, 1))
 }

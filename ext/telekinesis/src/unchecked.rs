@@ -5,18 +5,27 @@
 use std::ptr;
 use std::sync::atomic::{AtomicPtr, AtomicU64, Ordering};
 
+use telekinesis_aws::fork;
+
 use crate::process::Process;
 
 static FORKS: AtomicU64 = AtomicU64::new(0);
 static PROCESS: AtomicPtr<Process> = AtomicPtr::new(ptr::null_mut());
 
 pub fn count_forks() {
+    extern "C" fn before() {
+        fork::prepare();
+    }
+    extern "C" fn in_parent() {
+        fork::resume_in_parent();
+    }
     extern "C" fn in_child() {
+        fork::resume_in_child();
         FORKS.fetch_add(1, Ordering::Relaxed);
         PROCESS.store(ptr::null_mut(), Ordering::Release);
     }
-    // SAFETY: the handler only stores to atomics, which is allowed between fork and exec.
-    unsafe { libc::pthread_atfork(None, None, Some(in_child)) };
+    // SAFETY: the child's handler only stores to atomics, which is allowed between fork and exec.
+    unsafe { libc::pthread_atfork(Some(before), Some(in_parent), Some(in_child)) };
 }
 
 /// How many forks lie between this process and the one that loaded the extension.

@@ -1,5 +1,7 @@
 # frozen_string_literal: true
 
+require "etc"
+
 module Telekinesis
   module Consumer
     # A consumer's options, checked, and turned into the engine's settings. The engine holds the defaults.
@@ -131,7 +133,6 @@ module Telekinesis
       end
 
       def new_worker_id
-        require "etc"
         "#{Etc.uname[:nodename]}:#{Process.pid}:#{Random.urandom(4).unpack1("H*")}"
       end
     end

@@ -13,6 +13,7 @@ use telekinesis_core::stream_service::{FanOutConsumer, Page, StartingPoint};
 use super::shapes::{self, required};
 use crate::Connection;
 use crate::error::{explain, from_sdk, refusal, unless, unreadable};
+use crate::fork::between_forks;
 
 pub async fn find_or_register(
     connection: &Connection,
@@ -52,7 +53,7 @@ pub async fn subscribe(
         request.send().map_err(from_sdk)
     });
     let pages = stream::try_unfold(reply.await?.event_stream, |mut events| async {
-        while let Some(event) = events.recv().await.map_err(from_event_stream)? {
+        while let Some(event) = between_forks(events.recv()).await.map_err(from_event_stream)? {
             if let SubscribeToShardEventStream::SubscribeToShardEvent(event) = event {
                 return Ok(Some((page(event)?, events)));
             }

@@ -13,6 +13,7 @@ use tokio::sync::oneshot;
 
 use super::checkpointer::Checkpointer;
 use super::record;
+use crate::convert::define_wrapped;
 use crate::mailbox::Mailbox;
 use crate::process::ProcessBound;
 
@@ -132,6 +133,6 @@ impl Reply {
 }
 
 pub fn define(ruby: &Ruby, native: RModule) -> Result<(), Error> {
-    let class = native.define_class("Reply", ruby.class_object())?;
+    let class = define_wrapped::<Reply>(ruby, native, "Reply")?;
     class.define_method("finish", method!(Reply::finish, 1))
 }

@@ -4,7 +4,7 @@ use magnus::{Error, Module, RModule, Ruby, method};
 use telekinesis_core::consumer::{self, CheckpointError, Through};
 use telekinesis_core::lease::Position;
 
-use crate::convert::error_of;
+use crate::convert::{define_wrapped, error_of};
 use crate::process::ProcessBound;
 use crate::wait::wait;
 
@@ -40,7 +40,7 @@ impl Checkpointer {
 }
 
 pub fn define(ruby: &Ruby, native: RModule) -> Result<(), Error> {
-    let class = native.define_class("Checkpointer", ruby.class_object())?;
+    let class = define_wrapped::<Checkpointer>(ruby, native, "Checkpointer")?;
     class.define_method("through_batch", method!(Checkpointer::through_batch, 1))?;
     class.define_method("through_position", method!(Checkpointer::through_position, 2))
 }

@@ -7,6 +7,8 @@ use magnus::{Class, Error, Module, RArray, RModule, RString, Ruby, Time, method}
 use telekinesis_core::ShardId;
 use telekinesis_core::consumer::Batch;
 
+use crate::convert::define_wrapped;
+
 #[magnus::wrap(class = "Telekinesis::Consumer::Record", free_immediately)]
 struct Record {
     batch: Arc<SharedBatch>,
@@ -81,7 +83,7 @@ impl Record {
 }
 
 pub fn define(ruby: &Ruby, consumer: RModule) -> Result<(), Error> {
-    let class = consumer.define_class("Record", ruby.class_object())?;
+    let class = define_wrapped::<Record>(ruby, consumer, "Record")?;
     class.undef_default_alloc_func();
     class.define_method("data", method!(Record::data, 0))?;
     class.define_method("text", method!(Record::text, 0))?;

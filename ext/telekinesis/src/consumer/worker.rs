@@ -10,7 +10,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::calls::Calls;
 use crate::connection::Connection;
-use crate::convert::{error, error_of, from_json, kinesis_error, to_json};
+use crate::convert::{define_wrapped, error, error_of, from_json, kinesis_error, to_json};
 use crate::process::{Process, ProcessBound, fresh_seed};
 use crate::reports;
 use crate::wait::wait;
@@ -103,7 +103,7 @@ fn consumer_error(ruby: &Ruby, failure: &consumer::Error) -> Error {
 }
 
 pub fn define(ruby: &Ruby, native: RModule) -> Result<(), Error> {
-    let class = native.define_class("Worker", ruby.class_object())?;
+    let class = define_wrapped::<Worker>(ruby, native, "Worker")?;
     class.define_singleton_method("start", function!(Worker::start, 3))?;
     class.define_method("next_call", method!(Worker::next_call, 0))?;
     class.define_method("stop", method!(Worker::stop, 1))?;
