@@ -2,6 +2,7 @@
 
 require "forwardable"
 require "securerandom"
+require_relative "doc_page"
 require_relative "emulator"
 require_relative "fake_aws"
 require_relative "fault_server"
