@@ -57,14 +57,15 @@ impl Origin {
 }
 
 /// Corrects a local time by a reply that was asked for and received so long after it. The service
-/// tells only whole seconds, so a clock that agrees with it is trusted for the fraction.
+/// tells only whole seconds, so a clock that agrees with a prompt reply is trusted for the fraction.
 pub fn by_service_clock(
     local: SystemTime,
     service_time: SystemTime,
     asked: Duration,
     received: Duration,
 ) -> SystemTime {
-    let earliest = service_time - received;
-    let latest = service_time + Duration::from_secs(1) - asked;
-    if (earliest..latest).contains(&local) { local } else { earliest }
+    const SECOND: Duration = Duration::from_secs(1);
+    let (earliest, latest) = (service_time - received, service_time + SECOND - asked);
+    let agrees = received - asked < SECOND && (earliest..latest).contains(&local);
+    if agrees { local } else { earliest }
 }
