@@ -28,3 +28,11 @@ namespace :bench do
     sh(*release_tests, "--test", "aws", "--", "--ignored", "--nocapture", "cpu_for_each_record")
   end
 end
+
+namespace :soak do
+  desc "Simulate 20,000 schedules of a consumer fleet, and 10,000 shards on 200 workers"
+  task :fleet do
+    sh({ "SCHEDULES" => ENV.fetch("SCHEDULES", "20000") },
+       "cargo test --locked --package telekinesis-core --test fleet -- --include-ignored --nocapture")
+  end
+end

@@ -22,6 +22,7 @@ use crate::lease::liveness::Liveness;
 const WAVE: usize = 16;
 /// The most that one scan is trusted for. By then others have been writing too.
 const MOST_WRITES_A_ROUND: usize = 512;
+const AFTER_REFUSED_CLEAN_UP: Duration = Duration::from_secs(3600);
 
 pub struct Coordinator {
     context: Arc<Context>,
@@ -31,6 +32,7 @@ pub struct Coordinator {
     liveness: Liveness,
     listing: Arc<[Shard]>,
     relist_at: Instant,
+    clean_up_at: Instant,
     interval: Duration,
 }
 
@@ -45,6 +47,7 @@ impl Coordinator {
             liveness: Liveness::default(),
             listing: Arc::default(),
             relist_at: Instant::now(),
+            clean_up_at: Instant::now(),
             interval: Duration::ZERO,
         }
     }
@@ -100,9 +103,16 @@ impl Coordinator {
     /// Returns the pause before the next one.
     async fn round(&mut self) -> Result<Duration, Error> {
         let context = self.context.clone();
-        let Some(leases) = context.stopping.run_until_cancelled(self.survey()).await.transpose()?
+        let unless_stopped = &context.stopping;
+        let Some(leases) = unless_stopped.run_until_cancelled(self.scan()).await.transpose()?
         else {
             return Ok(Duration::ZERO);
+        };
+        let listed = match unless_stopped.run_until_cancelled(self.relist(&leases)).await {
+            None => return Ok(Duration::ZERO),
+            // Failover need not wait for a new listing.
+            Some(Err(error @ Error::Service { .. })) if !self.listing.is_empty() => Err(error),
+            Some(listed) => Ok(listed?),
         };
         let listing = self.listing.clone();
         let lineage = Lineage::trace(&leases, &listing);
@@ -116,25 +126,27 @@ impl Coordinator {
         if context.settings.drain && nothing_ahead && self.claims.has_drained(&lineage.readable) {
             context.stop(None);
         }
-        // Spread out, so that workers that started together do not always collide.
-        let jitter = 0.8 + context.random.lock().f64() / 5.0;
-        Ok(if created || more_to_take { Duration::ZERO } else { self.interval.mul_f64(jitter) })
+        listed?;
+        Ok(if created || more_to_take { Duration::ZERO } else { self.interval })
     }
 
-    /// Scans the table, and lists the shards if that is due.
-    async fn survey(&mut self) -> Result<Vec<Lease>, Error> {
+    async fn scan(&mut self) -> Result<Vec<Lease>, Error> {
         let context = &self.context;
         let leases = context.table.scan().await.map_err(context.table_error("read"))?;
         self.catalog.check(context, &leases)?;
         self.liveness.observe(&leases, Instant::now());
         self.claims.compare_with(&leases);
+        Ok(leases)
+    }
 
+    async fn relist(&mut self, leases: &[Lease]) -> Result<(), Error> {
+        let context = &self.context;
         let is_due = Instant::now() >= self.relist_at;
-        if is_due || Lineage::trace(&leases, &self.listing).listing_is_behind {
+        if is_due || Lineage::trace(leases, &self.listing).listing_is_behind {
             self.listing = self.catalog.list_shards(context).await?.into();
             self.relist_at = Instant::now() + context.settings.listing_interval;
         }
-        Ok(leases)
+        Ok(())
     }
 
     /// Returns whether it stopped short of its share only because the scan had grown old.
@@ -154,7 +166,8 @@ impl Coordinator {
             most_moves: context.settings.max_lease_moves,
         };
         let plan = policy.plan(&sightings, &mut context.random.lock());
-        self.interval = scan_interval(leases.len(), sightings.len(), plan.workers);
+        let jitter = context.random.lock().f64();
+        self.interval = scan_interval(leases.len(), sightings.len(), plan.workers, jitter);
 
         let (claims, listing) = (&self.claims, &self.listing);
         let won = in_waves(&context, &plan.candidates, plan.wanted, |claim| {
@@ -183,7 +196,10 @@ impl Coordinator {
     }
 
     /// Nothing depends on it, so a failure is only logged.
-    async fn clean_up(&self, lineage: &Lineage<'_>) {
+    async fn clean_up(&mut self, lineage: &Lineage<'_>) {
+        if Instant::now() < self.clean_up_at {
+            return;
+        }
         let context = &self.context;
         let spent = lineage.spent.iter().filter(|_| context.settings.clean_up_leases);
         let mut leases: Vec<_> = spent.chain(&lineage.resurrected).collect();
@@ -191,8 +207,11 @@ impl Coordinator {
         let deleted = in_waves(context, &leases, leases.len(), |lease| async move {
             context.table.delete(lease).await.map_err(context.table_error("clean up"))
         });
-        if let Err(error) = deleted.await {
-            tracing::debug!("{error}");
+        if let Err(error) = deleted.await
+            && !error.can_pass()
+        {
+            tracing::warn!("{error} (finished leases are kept for now)");
+            self.clean_up_at = Instant::now() + AFTER_REFUSED_CLEAN_UP;
         }
     }
 }

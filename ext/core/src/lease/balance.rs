@@ -6,7 +6,7 @@ use std::time::Duration;
 use super::Lease;
 
 /// Between scans in a small fleet.
-const SHORTEST_INTERVAL: Duration = Duration::from_secs(1);
+const SHORTEST_INTERVAL: Duration = Duration::from_millis(800);
 /// How long a free lease is left to the workers that are below their share.
 const GRACE: Duration = Duration::from_millis(750);
 /// How long a released lease is kept for the worker that asked for it.
@@ -145,7 +145,8 @@ fn surplus<'a>(
 }
 
 /// Stretches so that the fleet's scans cost no more than its renewals do by default.
-pub fn scan_interval(leases: usize, readable: usize, workers: usize) -> Duration {
+/// `jitter`, from 0 to 1, spreads out the workers that started together.
+pub fn scan_interval(leases: usize, readable: usize, workers: usize, jitter: f64) -> Duration {
     const LEASES_IN_A_READ_UNIT: usize = 8;
     const READ_UNITS_FOR_THE_PRICE_OF_A_WRITE: f64 = 5.0;
     const RENEWALS_A_SECOND: f64 = 0.3;
@@ -154,5 +155,8 @@ pub fn scan_interval(leases: usize, readable: usize, workers: usize) -> Duration
         readable.max(1) as f64 * RENEWALS_A_SECOND * READ_UNITS_FOR_THE_PRICE_OF_A_WRITE;
     // A large table also takes CPU to parse.
     let parsing = Duration::from_millis(leases as u64);
-    Duration::from_secs_f64(read_units / affordable).max(parsing).max(SHORTEST_INTERVAL)
+    Duration::from_secs_f64(read_units / affordable)
+        .max(parsing)
+        .max(SHORTEST_INTERVAL)
+        .mul_f64(1.0 + jitter / 4.0)
 }

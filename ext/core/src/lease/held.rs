@@ -37,6 +37,8 @@ struct State {
     /// When the last write that passed was sent. Nobody saw its counter earlier than that, so
     /// nobody can find the lease expired until the failover time has run from here.
     renewed_at: Instant,
+    /// When the next counter was first sent, if it has been. Any of the attempts may pass.
+    next_sent_at: Option<Instant>,
     lost: Option<LeaseLost>,
 }
 
@@ -50,7 +52,8 @@ impl HeldLease {
         leaving: CancellationToken,
         seed: u64,
     ) -> Self {
-        let state = Mutex::new(State { lease, renewed_at: taken_at, lost: None });
+        let state =
+            Mutex::new(State { lease, renewed_at: taken_at, next_sent_at: None, lost: None });
         let (writing, renew_now) = Default::default();
         Self { table, failover, seed, state, writing, renew_now, leaving }
     }
@@ -101,7 +104,12 @@ impl HeldLease {
                 // A checkpoint in the meantime counts as a renewal.
                 () = sleep_until(due()) => if Instant::now() < due() { continue },
             }
-            if self.write(|lease| Some(next_version(lease))).await.is_err() {
+            let counter = self.state.lock().lease.counter;
+            if self
+                .write(|lease| (lease.counter == counter).then(|| next_version(lease)))
+                .await
+                .is_err()
+            {
                 return;
             }
         }
@@ -160,8 +168,9 @@ impl HeldLease {
     /// Whether the write passed.
     async fn attempt(&self, lease: &Lease, update: &Update) -> Result<bool> {
         let sent_at = Instant::now();
+        self.state.lock().next_sent_at.get_or_insert(sent_at);
         if let Some(written) = self.table.update(&lease.shard, update).await? {
-            self.state.lock().renewed_at = sent_at;
+            self.state.lock().next_sent_at = Some(sent_at);
             self.adopt(written);
             return Ok(true);
         }
@@ -182,6 +191,10 @@ impl HeldLease {
         if stored.requested_by.is_some() {
             self.leaving.cancel();
         }
-        self.state.lock().lease = stored;
+        let state = &mut *self.state.lock();
+        if stored.counter > state.lease.counter {
+            state.renewed_at = state.next_sent_at.take().unwrap_or(state.renewed_at);
+        }
+        state.lease = stored;
     }
 }

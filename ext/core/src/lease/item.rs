@@ -32,8 +32,11 @@ pub const STREAM: &str = "telekinesisStream";
 /// Ok(None) for an item that is not a lease, such as KCL 3.5's leader. An error gives the key of a
 /// lease that cannot be read: passing over it would lose its shard.
 pub fn decode(item: &Item) -> Result<Option<Lease>, String> {
-    let is_lease = text(item, ENTITY_TYPE).is_none_or(|kind| kind == "LEASE");
-    let Some(key) = text(item, KEY).filter(|_| is_lease && item.contains_key(COUNTER)) else {
+    let is_lease = |key: &&str| match text(item, ENTITY_TYPE) {
+        Some(kind) => kind == "LEASE",
+        None => item.contains_key(COUNTER) || key.starts_with("shardId-"),
+    };
+    let Some(key) = text(item, KEY).filter(is_lease) else {
         return Ok(None);
     };
     decode_lease(key, item).map(Some).ok_or_else(|| key.to_owned())

@@ -263,7 +263,7 @@ impl Fleet {
             if began.elapsed() > limit {
                 return None;
             }
-            sleep(limit / 200).await;
+            sleep((limit / 200).min(seconds(1) / 2)).await;
         }
         Some(began.elapsed())
     }

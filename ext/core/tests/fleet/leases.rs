@@ -210,3 +210,25 @@ async fn a_batch_that_outlasts_the_shutdown_leaves_only_its_own_lease_to_expire(
     sleep(seconds(20)).await;
     assert_eq!(fleet.leases(), leases, "it is no longer renewed");
 }
+
+#[tokio::test(start_paused = true)]
+async fn failover_goes_on_while_the_shards_cannot_be_listed() {
+    let mut fleet = Fleet::new(4);
+    let until = afflict(&mut fleet, Operation::ListShards, failure("LimitExceededException"));
+    fleet.start(2);
+    fleet.evens_out().await;
+    *until.lock() = Instant::now() + seconds(600);
+    sleep(seconds(90)).await;
+    fleet.members.remove(0);
+    fleet.evens_out().await;
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_damaged_lease_is_named_rather_than_passed_over() {
+    let mut fleet = Fleet::new(1);
+    let damaged = [("leaseKey".into(), item::string("shardId-000000000000"))];
+    fleet.backend().put_item(TABLE, damaged.into()).unwrap();
+    fleet.start(1);
+    let error = fleet.members.remove(0).run.await.unwrap().unwrap_err();
+    assert!(error.to_string().contains("shardId-000000000000 has no valid checkpoint"), "{error}");
+}
