@@ -1,3 +1,4 @@
 //! What runs without Ruby.
 
+pub mod monitor;
 pub mod record_json;

@@ -3,6 +3,7 @@
 //! Tokio never touches a Ruby object: bytes are copied in, and Ruby threads pull plain data out.
 
 mod backend;
+mod cli;
 mod connection;
 mod consumer;
 mod convert;
@@ -24,6 +25,7 @@ fn init(ruby: &Ruby) -> Result<(), Error> {
 
     let native = ruby.define_module("Telekinesis")?.define_module("Native")?;
     backend::define(ruby, native)?;
+    cli::define(ruby, native)?;
     connection::define(ruby, native)?;
     consumer::define(ruby, native)?;
     credentials::define(ruby, native)?;

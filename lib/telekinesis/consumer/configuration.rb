@@ -100,7 +100,16 @@ module Telekinesis
         ).compact
       end
 
+      # A copy for one of several processes, which must not share a `worker_id`.
+      def numbered(number)
+        dup.tap { |copy| copy.options = @options.merge(worker_id: @options[:worker_id]&.+("-#{number}")) }
+      end
+
       def inspect = "#<#{self.class} app=#{app.inspect}>"
+
+      protected
+
+      attr_writer :options
 
       private
 

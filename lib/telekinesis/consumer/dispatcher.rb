@@ -7,6 +7,10 @@ module Telekinesis
     #
     # @api private
     class Dispatcher
+      # @return [Native::Worker]
+      attr_reader :worker
+
+      # @param factory [Proc, Native::Processors] makes the processors, which in the second case are Rust
       # @param drain [Boolean] whether to stop at the newest record, or at the first error
       def initialize(configuration, factory, drain: false)
         @configuration = configuration
@@ -61,9 +65,10 @@ module Telekinesis
 
       def start
         settings = JSON.generate(@configuration.settings.merge(drain: @drain))
+        native = @factory if @factory.is_a?(Native::Processors)
         # A worker with no thread to serve it would hold its leases for ever.
         Thread.handle_interrupt(Object => :never) do
-          @worker = Native::Worker.start(@configuration.connection.open, @configuration.table_name, settings)
+          @worker = Native::Worker.start(@configuration.connection.open, @configuration.table_name, settings, native)
           Lifecycle.add_consumer(self)
           @thread = Threads.start("consumer") { dispatch_all }
         end

@@ -2,11 +2,11 @@
 
 use std::collections::BTreeMap;
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use crate::ShardId;
 
-#[derive(Clone, Debug, Default, Serialize)]
+#[derive(Clone, Debug, Default, Deserialize, Serialize)]
 pub struct Stats {
     /// The shards that it holds.
     pub shards: BTreeMap<ShardId, ShardStats>,
@@ -25,7 +25,7 @@ impl Stats {
     }
 }
 
-#[derive(Clone, Debug, Default, Serialize)]
+#[derive(Clone, Debug, Default, Deserialize, Serialize)]
 pub struct ShardStats {
     pub state: ShardState,
     /// The sequence number of the last record processed.
@@ -37,7 +37,7 @@ pub struct ShardStats {
     pub stall: Option<String>,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, Serialize)]
 #[serde(rename_all = "snake_case")]
 pub enum ShardState {
     #[default]
@@ -50,7 +50,7 @@ pub enum ShardState {
 }
 
 /// Counted since the worker started.
-#[derive(Clone, Copy, Debug, Default, Serialize)]
+#[derive(Clone, Copy, Debug, Default, Deserialize, Serialize)]
 pub struct Totals {
     pub records: u64,
     pub batches: u64,

@@ -3,7 +3,7 @@
 mod calls;
 mod checkpointer;
 pub mod record;
-mod worker;
+pub mod worker;
 
 use magnus::{Error, Module, RModule, Ruby};
 

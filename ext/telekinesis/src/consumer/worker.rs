@@ -18,6 +18,10 @@ use crate::wait::wait;
 #[magnus::wrap(class = "Telekinesis::Native::Worker", free_immediately)]
 pub struct Worker(ProcessBound<Running>);
 
+/// Processors that are written in Rust, for a worker that makes no call to Ruby.
+#[magnus::wrap(class = "Telekinesis::Native::Processors", free_immediately)]
+pub struct Processors(pub ProcessBound<Arc<dyn consumer::Processors>>);
+
 struct Running {
     worker: consumer::Worker,
     calls: Calls,
@@ -31,6 +35,7 @@ impl Worker {
         connection: &Connection,
         table: String,
         settings: String,
+        native: Option<&Processors>,
     ) -> Result<Self, Error> {
         let world = Environment {
             service: connection.stream_service(ruby)?,
@@ -40,8 +45,11 @@ impl Worker {
             seed: fresh_seed(),
         };
         let calls = Calls::default();
-        let worker =
-            consumer::Worker::new(from_json(ruby, &settings)?, world, Arc::new(calls.clone()));
+        let processors = match native {
+            Some(native) => native.0.require(ruby)?.clone(),
+            None => Arc::new(calls.clone()),
+        };
+        let worker = consumer::Worker::new(from_json(ruby, &settings)?, world, processors);
         let running =
             Running { worker, calls, ended: CancellationToken::new(), outcome: Arc::default() };
 
@@ -53,6 +61,10 @@ impl Worker {
             drop(announce_end);
         });
         Ok(Self(ProcessBound::new(running)))
+    }
+
+    pub fn engine(&self, ruby: &Ruby) -> Result<consumer::Worker, Error> {
+        Ok(self.0.require(ruby)?.worker.clone())
     }
 
     /// None once the worker has ended.
@@ -92,7 +104,7 @@ impl Worker {
     }
 }
 
-fn consumer_error(ruby: &Ruby, failure: &consumer::Error) -> Error {
+pub fn consumer_error(ruby: &Ruby, failure: &consumer::Error) -> Error {
     match failure {
         consumer::Error::Service { action, cause } => kinesis_error(ruby, action, cause),
         consumer::Error::StreamMismatch { .. } => {
@@ -103,8 +115,9 @@ fn consumer_error(ruby: &Ruby, failure: &consumer::Error) -> Error {
 }
 
 pub fn define(ruby: &Ruby, native: RModule) -> Result<(), Error> {
+    define_wrapped::<Processors>(ruby, native, "Processors")?;
     let class = define_wrapped::<Worker>(ruby, native, "Worker")?;
-    class.define_singleton_method("start", function!(Worker::start, 3))?;
+    class.define_singleton_method("start", function!(Worker::start, 4))?;
     class.define_method("next_call", method!(Worker::next_call, 0))?;
     class.define_method("stop", method!(Worker::stop, 1))?;
     class.define_method("stats", method!(Worker::stats, 0))?;

@@ -1,0 +1,94 @@
+# frozen_string_literal: true
+
+require_relative "log"
+require_relative "times"
+
+module Telekinesis
+  module CLI
+    # What all commands share: parsing, help and the connection flags.
+    #
+    # A subclass has the constants `SUMMARY`, `USAGE`, `DESCRIPTION` and `EXAMPLES`, declares its flags in `#flags`,
+    # and does its work in `#call`, whose parameters are the command's arguments. `#call` returns whether it succeeded.
+    class Command
+      CONNECTION_FLAGS = {
+        region: ["NAME", "Default: the region of the stream's ARN, AWS_REGION, or the profile's"],
+        profile: ["NAME", "A profile of the AWS configuration files"],
+        role_arn: ["ARN", "A role to assume"],
+        endpoint: ["URL", "For both services, such as an emulator's. Default: AWS_ENDPOINT_URL"],
+        kinesis_endpoint: ["URL", "For Kinesis alone"],
+        dynamodb_endpoint: ["URL", "For DynamoDB alone"],
+        request_timeout: ["SECONDS", Float, "For one attempt. Default: 30"]
+      }.freeze
+
+      def initialize
+        @options = {}
+        @log_level = nil
+      end
+
+      # @return [Boolean] whether it succeeded
+      def start(arguments)
+        catch(:helped) do
+          arguments = parser.permute(arguments)
+          check_count(arguments)
+          configure_logging
+          return call(*arguments)
+        end
+        true
+      end
+
+      private
+
+      # The library's options, as the flags have given them.
+      attr_reader :options
+
+      def parser
+        OptionParser.new("Usage: telekinesis #{self.class::USAGE}", 30) do |parser|
+          parser.base.long.clear
+          parser.separator("\n#{self.class::DESCRIPTION}\nOptions:")
+          flags(parser)
+          common_flags(parser)
+          parser.separator("\nExamples:\n#{self.class::EXAMPLES.gsub(/^/, "    ")}")
+        end
+      end
+
+      def common_flags(parser)
+        parser.on("--log-level LEVEL", Logging::SEVERITIES, "debug, info, warn or error") { @log_level = _1 }
+        parser.on("-h", "--help", "Show this") { throw :helped, $stdout.write(parser.help) }
+        parser.separator("\nConnection (credentials come from the usual AWS chain):")
+        CONNECTION_FLAGS.each do |name, (value, *description)|
+          parser.on("#{flag_for(name)} #{value}", *description) { options[name] = _1 }
+        end
+      end
+
+      def flag_for(option) = "--#{option.to_s.tr("_", "-")}"
+
+      def stream_flag(parser) = parser.on("--stream STREAM", "The stream's name or ARN") { options[:stream] = _1 }
+
+      def check_count(arguments)
+        parameters = method(:call).parameters
+        kind, name = parameters[arguments.size]
+        raise UsageError, "#{name.upcase} is missing" if kind == :req
+        raise UsageError, "unexpected argument #{arguments[parameters.size].inspect}" if arguments[parameters.size]
+      end
+
+      def configure_logging = Logging.capture(Log.new(@log_level || :warn))
+
+      # Has the library check options, and words its complaint for the command line.
+      def checking
+        yield
+      rescue ArgumentError => e
+        message = e.message.sub(/\A(\w+): (is required).*|\A(\w+): /) do
+          name = (Regexp.last_match(1) || Regexp.last_match(3)).to_sym
+          is_flag = CONNECTION_FLAGS.key?(name) || %i[stream app].include?(name)
+          "#{is_flag ? flag_for(name) : name} #{Regexp.last_match(2)}"
+        end
+        raise UsageError, message
+      end
+
+      # @return [Native::Connection]
+      def connect
+        checking { Connection.new(Options.parse(options, Connection::OPTIONS)) }.open
+      end
+    end
+  end
+end

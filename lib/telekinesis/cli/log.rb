@@ -1,0 +1,28 @@
+# frozen_string_literal: true
+
+module Telekinesis
+  module CLI
+    # The logger of the commands. It writes to standard error.
+    class Log
+      # @param stamped [Boolean] whether lines carry the time and the process, as those of a service should
+      def initialize(level, stamped: false)
+        @threshold = Logging::SEVERITIES.index(level)
+        @stamped = stamped
+      end
+
+      Logging::SEVERITIES.each_with_index do |severity, rank|
+        define_method(:"#{severity}?") { rank >= @threshold }
+        define_method(severity) { |line| $stderr.write("#{prefix(severity)}#{line}\n") }
+      end
+
+      private
+
+      def prefix(severity)
+        # On a terminal, a progress bar may be on the line.
+        return ("\r\e[K" if $stderr.tty?) unless @stamped
+
+        "#{Time.now.utc.strftime("%FT%T.%LZ")} #{Process.pid} #{severity.upcase} "
+      end
+    end
+  end
+end
