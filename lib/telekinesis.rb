@@ -13,6 +13,7 @@ require_relative "telekinesis/options"
 require_relative "telekinesis/credential_providers"
 require_relative "telekinesis/connection"
 require_relative "telekinesis/lifecycle"
+require_relative "telekinesis/producer"
 require_relative "telekinesis/consumer"
 
 # Amazon Kinesis for Ruby: see {Producer::SyncProducer}, {Producer::AsyncProducer} and {Consumer::KCL}.

@@ -41,10 +41,12 @@ module Telekinesis
       # @api private
       # @param action [String] completes "Could not ..."
       def self.about(action, cause, records: [])
-        _, next_step = NEXT_STEPS.find { |codes, _| codes.match?(cause.code) }
-        message = "Could not #{action}: #{cause.code}: #{cause.message.delete_suffix(".")}. #{next_step}"
+        message = "Could not #{action}: #{cause.code}: #{cause.message.delete_suffix(".")}. #{next_step(cause.code)}"
         new(message.rstrip, cause:, records:)
       end
+
+      # @api private
+      def self.next_step(code) = NEXT_STEPS.find { |codes, _| codes.match?(code) }&.last
 
       def initialize(message = nil, cause: nil, records: [])
         super(message)

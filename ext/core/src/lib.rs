@@ -13,6 +13,7 @@ pub mod faults;
 pub mod lease;
 pub mod lease_store;
 pub mod memory;
+pub mod producer;
 pub mod record;
 pub mod seconds;
 pub mod shard;

@@ -11,6 +11,7 @@ mod credentials;
 mod log_subscriber;
 mod mailbox;
 mod process;
+mod producer;
 mod redirect;
 mod reports;
 mod unchecked;
@@ -30,6 +31,7 @@ fn init(ruby: &Ruby) -> Result<(), Error> {
     consumer::define(ruby, native)?;
     credentials::define(ruby, native)?;
     process::define(native)?;
+    producer::define(ruby, native)?;
     reports::define(native)?;
     Ok(())
 }

@@ -5,6 +5,8 @@
 use std::ptr;
 use std::sync::atomic::{AtomicPtr, AtomicU64, Ordering};
 
+use magnus::rb_sys::AsRawValue;
+use magnus::{RString, Ruby};
 use telekinesis_aws::fork;
 
 use crate::process::Process;
@@ -41,4 +43,25 @@ pub fn process() -> Option<&'static Process> {
 
 pub fn set_process(process: &'static Process) {
     PROCESS.store(ptr::from_ref(process).cast_mut(), Ordering::Release);
+}
+
+/// Lends the strings' bytes. No Ruby value is `Send`, so `read` can hold none to change them with.
+#[inline]
+pub fn with_bytes<T>(strings: [RString; 2], read: impl FnOnce([&[u8]; 2]) -> T + Send) -> T {
+    // SAFETY: this thread holds the GVL, and runs no Ruby code until `read` returns.
+    read(unsafe { [strings[0].as_slice(), strings[1].as_slice()] })
+}
+
+#[inline]
+pub fn encoding_index(string: RString) -> u32 {
+    // SAFETY: a string always has an encoding.
+    unsafe { rb_sys::rb_enc_get_index(string.as_raw()) as u32 }
+}
+
+/// For an index from `encoding_index`.
+pub fn string_in_encoding(ruby: &Ruby, bytes: &[u8], index: u32) -> RString {
+    let string = ruby.str_from_slice(bytes);
+    // SAFETY: the string is new, and Ruby never removes an encoding.
+    unsafe { rb_sys::rb_enc_associate_index(string.as_raw(), index as _) };
+    string
 }
