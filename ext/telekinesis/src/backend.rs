@@ -70,6 +70,10 @@ impl Backend {
         this.0.throttle(&stream, on).map_err(refusal(ruby, "throttle", &stream))
     }
 
+    fn expire(ruby: &Ruby, this: &Self, stream: String) -> Result<(), Error> {
+        this.0.expire_all(&stream).map_err(refusal(ruby, "expire", &stream))
+    }
+
     fn outage(&self, on: bool) {
         self.0.outage(on);
     }
@@ -106,6 +110,7 @@ pub fn define(ruby: &Ruby, native: RModule) -> Result<(), Error> {
     class.define_method("merge_shards", method!(Backend::merge_shards, 3))?;
     class.define_method("records", method!(Backend::records, 1))?;
     class.define_method("throttle", method!(Backend::throttle, 2))?;
+    class.define_method("expire", method!(Backend::expire, 1))?;
     class.define_method("outage", method!(Backend::outage, 1))?;
     class.define_method("checkpoints", method!(Backend::checkpoints, 1))?;
     class.define_method("lose_lease", method!(Backend::lose_lease, 2))

@@ -2,15 +2,16 @@
 
 use std::sync::Arc;
 
-use magnus::{Error, Object, RModule, Ruby, function};
+use magnus::{Error, Module, Object, RModule, Ruby, function, method};
 use telekinesis_aws::CredentialSource;
 use telekinesis_core::{LeaseStore, StreamService, memory};
 
 use crate::backend::Backend;
-use crate::convert::{define_wrapped, from_json};
+use crate::convert::{define_wrapped, from_json, kinesis_error};
 use crate::credentials::RubyProvider;
 use crate::process::{Process, ProcessBound};
 use crate::redirect::{self, Redirected};
+use crate::wait::wait;
 
 #[magnus::wrap(class = "Telekinesis::Native::Connection", free_immediately)]
 pub struct Connection(ProcessBound<Services>);
@@ -33,6 +34,12 @@ impl Connection {
         Self(ProcessBound::new(Services::Memory { backend: backend.0.clone(), stream }))
     }
 
+    fn delete_table(ruby: &Ruby, this: &Self, table: String) -> Result<(), Error> {
+        let store = this.lease_store(ruby, &table)?;
+        let deleted = wait(ruby, store.delete_table())?;
+        deleted.map_err(|cause| kinesis_error(ruby, &format!("delete table {table}"), &cause))
+    }
+
     pub fn stream_service(&self, ruby: &Ruby) -> Result<Arc<dyn StreamService>, Error> {
         Ok(Arc::new(Redirected(match self.0.require(ruby)? {
             Services::Aws(connection) => connection.stream_service(),
@@ -52,6 +59,7 @@ impl Connection {
 
 pub fn define(ruby: &Ruby, native: RModule) -> Result<(), Error> {
     let class = define_wrapped::<Connection>(ruby, native, "Connection")?;
+    class.define_method("delete_table", method!(Connection::delete_table, 1))?;
     class.define_singleton_method("aws", function!(Connection::aws, 2))?;
     class.define_singleton_method("memory", function!(Connection::memory, 2))
 }

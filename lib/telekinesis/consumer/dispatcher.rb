@@ -97,7 +97,7 @@ module Telekinesis
       end
 
       def dead_letter(shard_id, record)
-        @configuration.dead_letter.call(record, @batch_errors.delete(shard_id) || Error.new(CallPool::KILLED))
+        @configuration.dead_letter.call(record, @batch_errors.delete(shard_id))
       end
 
       def post(reply, shard_id, name)
@@ -108,8 +108,13 @@ module Telekinesis
           raise if inherited?
 
           crashed(shard_id, name, e)
+        ensure
+          crashed(shard_id, name, ThreadError.new(CallPool::KILLED)) if killed?
         end
       end
+
+      # At exit Ruby kills the threads of a worker that has given up on them.
+      def killed? = Thread.current.status == "aborting" && !@worker.stopping?
 
       def crashed(shard_id, name, error)
         failure = Logging.printable("#{name} raised #{error.class}: #{Logging.printable(error.message.to_s)}")

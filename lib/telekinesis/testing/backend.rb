@@ -52,6 +52,9 @@ module Telekinesis
       # @return [Hash{String => String}] each shard's checkpoint: a sequence number, or a name such as "SHARD_END"
       def checkpoints(app) = native_backend.checkpoints(app.to_s).to_h
 
+      # Drops all that the stream holds, as if its retention period had passed.
+      def expire(stream) = native_backend.expire(stream.to_s)
+
       # Takes the shard from its worker, whose next checkpoint is refused.
       def lose_lease(app, shard_id) = native_backend.lose_lease(app.to_s, shard_id)
 

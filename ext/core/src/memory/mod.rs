@@ -111,6 +111,11 @@ impl Backend {
         self.control(stream, |stream| stream.expire(self.clock.now()))
     }
 
+    /// Drops every record and closed shard, whatever its age.
+    pub fn expire_all(&self, stream: &str) -> Result<()> {
+        self.control(stream, |stream| stream.expire(self.clock.now() + stream.retention))
+    }
+
     /// Holds each shard to 1,000 records and 1 MiB a second.
     pub fn enforce_write_limits(&self, stream: &str, on: bool) -> Result<()> {
         self.control(stream, |stream| stream.limits_writes = on)
