@@ -20,7 +20,6 @@ end
 $stdout.sync = true
 build_stage = -> { Demo::InMemory.new }
 parser = OptionParser.new("Usage: script/demo [--emulators | --stream NAME] [FILE]") do |flags|
-  flags.require_exact = true
   flags.separator "Sends FILE's lines, or generated events, through a stream in this process, and reads them back."
   flags.on("--emulators", "Use local servers, over HTTP") { build_stage = -> { Demo::Emulated.new } }
   flags.on("--stream NAME", "Write to this stream of yours, with your AWS settings") do |name|
