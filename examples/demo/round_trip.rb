@@ -71,7 +71,9 @@ module Demo
     end
 
     def report(seconds)
-      puts "", @counts.sort.map { |(worker, shard), count| "  #{worker}  #{shard}  #{number(count).rjust(9)} lines" }, ""
+      puts "", @counts.sort.map { |(worker, shard), count|
+                 "  #{worker}  #{shard}  #{number(count).rjust(9)} lines"
+               }, ""
       altered = @lines.each_index.count { |index| @arrived[index] != @lines[index].b }
       verdict = altered.zero? ? "Every line arrived, byte for byte" : "#{number(altered)} lines were altered"
       puts "#{verdict}: #{number(@lines.size)} in #{seconds.round(2)} s, #{number(@lines.size / seconds)} a second."

@@ -30,7 +30,7 @@ module Telekinesis
     @draining_thread = nil
 
     class << self
-      # @param consumer [#stop_at_exit] which does nothing in a forked child
+      # @param consumer [Consumer::Dispatcher]
       def add_consumer(consumer)
         @consumers[consumer] = true
         arm
@@ -93,8 +93,10 @@ module Telekinesis
         raise
       end
 
+      # All are asked before any is awaited. No thread is started, since a child forked from a thread cannot.
       def stop_consumers
-        @consumers.keys.map { |consumer| Threads.start("exit") { consumer.stop_at_exit } }.each(&:join)
+        consumers = @consumers.keys.each(&:ask_to_stop)
+        consumers.each(&:stop_and_wait)
       end
 
       # They drain side by side, so each timeout counts from now.

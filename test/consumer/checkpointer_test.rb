@@ -73,7 +73,9 @@ class CheckpointerTest < ConsumerCase
   def test_a_processor_that_crashed_or_was_shut_down_cannot_checkpoint
     put("one")
     checkpointers = []
-    worker = start(&scripted(process_records: ->(input) { raise "crash" if (checkpointers << input.checkpointer).one? }))
+    worker = start(&scripted(process_records: lambda { |input|
+                                                raise "crash" if (checkpointers << input.checkpointer).one?
+                                              }))
     wait_until { checkpointers.size == 2 }
 
     assert_raises(LeaseLostError) { checkpointers.first.checkpoint }

@@ -83,7 +83,11 @@ class ProcessorTest < ConsumerCase
 
   def test_exit_in_a_processor_stops_the_worker_and_skips_nothing
     put("one")
-    error = assert_raises(SystemExit) { worker(auto_checkpoint: true, &scripted(process_records: ->(_) { exit 3 })).run }
+    error = assert_raises(SystemExit) do
+      worker(auto_checkpoint: true, &scripted(process_records: lambda { |_|
+                                                                 exit 3
+                                                               })).run
+    end
 
     assert_equal [3, "TRIM_HORIZON"], [error.status, checkpoint]
   end

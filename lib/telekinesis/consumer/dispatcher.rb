@@ -46,15 +46,16 @@ module Telekinesis
 
         @worker.raise_failure
       ensure
-        stop_at_exit
+        stop_and_wait
       end
 
-      # Keeps a deadline that is set already. An interrupt, such as a second Ctrl-C, gives up on the batches.
-      def stop_at_exit
-        return if inherited?
+      # Keeps a deadline that is set already. In a forked child it does nothing.
+      def ask_to_stop = @worker.stopping? || stop
 
-        stop unless @worker.stopping?
-        @thread.join
+      # An interrupt, such as a second Ctrl-C, gives up on the batches under way.
+      def stop_and_wait
+        ask_to_stop
+        @thread.join unless inherited?
       ensure
         stop(0)
       end
