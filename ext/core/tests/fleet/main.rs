@@ -2,9 +2,12 @@
 
 mod application;
 mod fleet;
+mod java;
 mod ledger;
 mod wire;
 
+mod java_tables;
+mod java_workers;
 mod leases;
 mod reading;
 mod scale;
