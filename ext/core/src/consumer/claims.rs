@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use parking_lot::Mutex;
 use tokio::task::{JoinError, JoinSet};
@@ -71,15 +71,16 @@ impl Claims {
         match claim {
             Claim::Request(lease) => self.request(lease).await,
             Claim::Take(lease) => {
-                let is_open = |shard: &Shard| shard.id == lease.shard && shard.open;
-                self.take(lease, self.context.settings.drain && listing.iter().any(is_open)).await
+                let is_open = || listing.iter().any(|shard| shard.id == lease.shard && shard.open);
+                let stop_at_tip = self.context.settings.drain && is_open();
+                self.take(lease, self.origin.of_taken(lease, is_open), stop_at_tip).await
             }
         }
     }
 
     pub async fn take_handed_over(&self, lease: &Lease) -> Result<bool, Error> {
         let has_room = self.tasks.lock().held.len() < self.context.settings.max_leases;
-        Ok(has_room && !self.is_running(lease) && self.take(lease, false).await?)
+        Ok(has_room && !self.is_running(lease) && self.take(lease, lease.start_time, false).await?)
     }
 
     /// Safe to cancel.
@@ -124,10 +125,14 @@ impl Claims {
         ending != Ending::Left
     }
 
-    async fn take(&self, lease: &Lease, stop_at_tip: bool) -> Result<bool, Error> {
+    async fn take(
+        &self,
+        lease: &Lease,
+        start_time: Option<SystemTime>,
+        stop_at_tip: bool,
+    ) -> Result<bool, Error> {
         let Context { table, claimant, settings, stopping, .. } = &*self.context;
         let sent_at = Instant::now();
-        let start_time = self.origin.start_time(lease);
         let taken = match table.take(lease, claimant, start_time, &self.catalog.identity).await {
             Ok(taken) => taken,
             // It may have passed all the same, and must not then be left to expire.

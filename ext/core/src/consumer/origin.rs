@@ -39,6 +39,13 @@ impl Origin {
         }
     }
 
+    /// For a lease that is being taken. Java leases a shard at `LATEST` only while it is open. If it
+    /// has closed since, its children hold nothing but later records, and must inherit no time.
+    pub fn of_taken(&self, lease: &Lease, is_open: impl FnOnce() -> bool) -> Option<SystemTime> {
+        let is_unpinned = lease.checkpoint == Checkpoint::Latest && lease.start_time.is_none();
+        self.start_time(lease).filter(|_| !is_unpinned || is_open())
+    }
+
     /// The lease that starts first.
     pub fn earliest<'a>(&self, leases: &'a [Lease]) -> Option<&'a Lease> {
         leases.iter().min_by_key(|lease| self.start_time(lease))

@@ -131,6 +131,15 @@ async fn a_latest_lease_is_read_from_the_start_of_the_worker_that_waits_for_it_t
     fleet.resumes_exactly("LATEST").await;
 }
 
+/// The shard was open when the application began, so all that its children hold came later.
+#[tokio::test(start_paused = true)]
+async fn a_latest_lease_on_a_shard_that_has_closed_since_skips_nothing() {
+    let mut fleet = history(2).await;
+    fleet.inherit(fleet.java_lease(0, &Latest));
+    fleet.start(1);
+    fleet.resumes_exactly("LATEST, closed").await;
+}
+
 #[tokio::test(start_paused = true)]
 async fn an_at_timestamp_lease_starts_at_the_configured_time_or_else_skips_nothing() {
     for is_configured in [true, false] {
