@@ -183,7 +183,9 @@ impl HeldLease {
     }
 
     fn adopt(&self, stored: Lease) {
-        if stored.session != self.lease().session {
+        // A KCL 3 leader names a new owner without raising the counter, which leaves the session.
+        let ours = self.lease();
+        if stored.session != ours.session || stored.owner != ours.owner {
             let reason = stored.owner.map(|owner| format!("worker {owner} has taken it"));
             self.lose(reason.unwrap_or_else(|| "it has been released".into()));
             return;

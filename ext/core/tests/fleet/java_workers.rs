@@ -57,6 +57,20 @@ async fn a_lease_that_java_steals_is_written_no_more_until_it_expires() {
     fleet.catches_up().await;
 }
 
+/// A KCL 3 leader begins a hand-off by naming a new owner, and leaves the counter as it is.
+#[tokio::test(start_paused = true)]
+async fn a_lease_that_is_reassigned_with_its_counter_unchanged_is_not_written_in_the_new_name() {
+    let mut fleet = running(2).await;
+    let set = vec![(item::OWNER, string(JAVA)), (item::CHECKPOINT_OWNER, string("worker-1"))];
+    let store = fleet.backend().lease_store(TABLE);
+    store.update(&shard(0), &Update { set, ..Update::default() }).await.unwrap().unwrap();
+    let reassigned = fleet.java_leases();
+
+    fleet.load(seconds(5)).await;
+    assert!(fleet.java_leases().iter().all(|lease| reassigned.contains(lease)));
+    fleet.catches_up().await;
+}
+
 fn beat(fleet: &Fleet, (table, key): (&str, &str), mode: &str, version: usize) {
     let version = version.to_string();
     let leader = [(key, "Leader"), ("ownerName", JAVA), ("recordVersionNumber", &version)];
