@@ -101,10 +101,31 @@ async fn a_live_native_leader_stops_the_worker_which_releases_its_leases() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_native_leader_that_arrives_later_is_noticed_within_six_minutes() {
+    for delay in (0..300).step_by(50) {
+        let fleet = running(1).await;
+        sleep(seconds(600 + delay)).await;
+        assert!(!outlasts_leader(&fleet, PLACES[0], "CLIENT_VERSION_3X", 12).await, "{delay}");
+    }
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_leader_in_2x_mode_does_not_stop_the_worker() {
     for place in PLACES {
         for mode in ["CLIENT_VERSION_UPGRADE_FROM_2X", "CLIENT_VERSION_2X"] {
             assert!(outlasts_leader(&running(1).await, place, mode, 30).await, "{place:?} {mode}");
+        }
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_dead_leader_does_not_stop_the_worker_even_if_it_lived_between_two_checks() {
+    for place in PLACES {
+        let fleet = running(1).await;
+        for version in 0..2 {
+            beat(&fleet, place, "CLIENT_VERSION_3X", version);
+            sleep(seconds(900)).await;
+            assert!(!fleet.members[0].run.is_finished(), "{place:?} {version}");
         }
     }
 }
