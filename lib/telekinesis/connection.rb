@@ -25,6 +25,7 @@ module Telekinesis
         end
       end,
       region: Options.string,
+      dynamodb_region: Options.string,
       profile: Options.string,
       role_arn: Options.string,
       endpoint: Options.rule("#{URL.expected}, or a Testing::Backend") do |given|
@@ -58,7 +59,7 @@ module Telekinesis
 
     def settings
       endpoint, credentials = @options.values_at(:endpoint, :credentials)
-      @options.slice(:stream, :region, :profile, :role_arn, :request_timeout).merge(
+      @options.slice(:stream, :region, :dynamodb_region, :profile, :role_arn, :request_timeout).merge(
         kinesis_endpoint: @options[:kinesis_endpoint] || endpoint,
         dynamodb_endpoint: @options[:dynamodb_endpoint] || endpoint,
         credentials: (credentials if credentials.is_a?(Hash) && !credentials.empty?)

@@ -65,6 +65,16 @@ class JavaItemsTest < Minitest::Test
     assert_equal [java_lease("SHARD_END")], dynalite.scan(@table)
   end
 
+  # The JRuby gem's table stayed in us-east-1 when only `kinesis_endpoint` named the stream's region.
+  def test_the_table_can_be_in_another_region_than_the_stream
+    kinesis, dynamodb = [kinesis_mock, dynalite].map { fault_server(_1) }
+    consume_through("3", initial_position_in_stream: "TRIM_HORIZON", dynamodb_region: "eu-west-1",
+                         kinesis_endpoint: kinesis.endpoint, dynamodb_endpoint: dynamodb.endpoint)
+
+    regions = [kinesis, dynamodb].map { |server| server.requests.map { _1.headers["authorization"].split("/")[2] } }
+    assert_equal [%w[us-east-1], %w[eu-west-1]], regions.map(&:uniq)
+  end
+
   private
 
   def java_lease(checkpoint, **more)

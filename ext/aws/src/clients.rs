@@ -56,11 +56,15 @@ impl Clients {
             .identity_cache(cache.build())
             .build();
         let (kinesis, dynamodb) = (&settings.kinesis_endpoint, &settings.dynamodb_endpoint);
+        let for_tables = match &settings.dynamodb_region {
+            Some(name) => shared.to_builder().region(region(name)?).build(),
+            None => shared.clone(),
+        };
         let pooled = http::pooled();
         Ok(Self {
             kinesis: client!(aws_sdk_kinesis, &shared, kinesis, pooled.clone()),
             subscriber: client!(aws_sdk_kinesis, &shared, kinesis, http::unpooled()),
-            dynamodb: client!(aws_sdk_dynamodb, &shared, dynamodb, pooled),
+            dynamodb: client!(aws_sdk_dynamodb, &for_tables, dynamodb, pooled),
             credentials,
         })
     }
@@ -78,10 +82,15 @@ async fn load_environment(settings: &Settings) -> Result<SdkConfig> {
         loader = loader.profile_name(profile);
     }
     let environment = loader.load().await;
-    match environment.region().map_or("", Region::as_ref) {
+    region(environment.region().map_or("", Region::as_ref))?;
+    Ok(environment)
+}
+
+fn region(name: &str) -> Result<Region> {
+    match name {
         "" => Err(misconfigured(NO_REGION)),
-        region if region.bytes().all(|byte| byte.is_ascii_graphic()) => Ok(environment),
-        region => Err(misconfigured(format!("{region:?} is not the name of a region"))),
+        _ if name.bytes().all(|byte| byte.is_ascii_graphic()) => Ok(Region::new(name.to_owned())),
+        _ => Err(misconfigured(format!("{name:?} is not the name of a region"))),
     }
 }
 

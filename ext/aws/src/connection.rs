@@ -20,6 +20,8 @@ pub struct Settings {
     /// A name or an ARN.
     pub stream: String,
     pub region: Option<String>,
+    /// For a lease table in another region than the stream's.
+    pub dynamodb_region: Option<String>,
     pub profile: Option<String>,
     /// A role to assume with the credentials found otherwise.
     pub role_arn: Option<String>,

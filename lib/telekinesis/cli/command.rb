@@ -12,6 +12,7 @@ module Telekinesis
     class Command
       CONNECTION_FLAGS = {
         region: ["NAME", "Default: the region of the stream's ARN, AWS_REGION, or the profile's"],
+        dynamodb_region: ["NAME", "For a lease table in another region than the stream's"],
         profile: ["NAME", "A profile of the AWS configuration files"],
         role_arn: ["ARN", "A role to assume"],
         endpoint: ["URL", "For both services, such as an emulator's. Default: AWS_ENDPOINT_URL"],

@@ -37,6 +37,7 @@ pub fn settings(endpoint: &str) -> Settings {
     Settings {
         stream: "events".into(),
         region: Some("us-east-1".into()),
+        dynamodb_region: None,
         profile: None,
         role_arn: None,
         kinesis_endpoint: Some(endpoint.into()),
