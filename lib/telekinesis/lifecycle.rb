@@ -95,7 +95,8 @@ module Telekinesis
 
       # All are asked before any is awaited. No thread is started, since a child forked from a thread cannot.
       def stop_consumers
-        consumers = @consumers.keys.each(&:ask_to_stop)
+        consumers = @consumers.keys
+        consumers.each(&:ask_to_stop)
         consumers.each(&:stop_and_wait)
       end
 

@@ -78,8 +78,11 @@ class ProcessLifeTest < Minitest::Test
      "new_worker.run(true).tap { GOT.pop }.kill.join; exit!",
      "main = Thread.current; Thread.new { GOT.pop; main.raise(IOError) }; (new_worker.run rescue exit!)"].each do |way|
       setup
-      assert_stopped_cleanly(program("GOT = Queue.new; class Processor; def during(call) = call == :init || GOT << 1; end
-                                      #{way}"))
+      assert_stopped_cleanly(program(<<~RUBY))
+        GOT = Queue.new
+        class Processor; def during(call) = call == :init || GOT << true; end
+        #{way}
+      RUBY
     end
   end
 
