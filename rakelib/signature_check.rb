@@ -16,7 +16,7 @@ class SignatureCheck
     @signatures = RBS::Environment.from_loader(loader).class_decls.to_h do |name, entry|
       [name.to_s.delete_prefix("::"), entry.decls.flat_map { _1.decl.members }.flat_map { method_names(_1) }]
     end
-    Dir.glob(["#{LIB}/*.rb", "#{LIB}/*/**/*.rb"]).each { require _1 }
+    Dir.glob(["#{LIB}/*.rb", "#{LIB}/*/**/*.rb"]).sort_by { _1.count("/") }.each { require _1 }
     @modules = ObjectSpace.each_object(Module).to_h { [Module.instance_method(:name).bind_call(_1), _1] }
   end
 

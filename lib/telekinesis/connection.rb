@@ -42,11 +42,12 @@ module Telekinesis
     end
 
     def stream = @options.fetch(:stream)
+    def endpoint = @options[:endpoint]
 
     # A new native connection, which only this process can use. It starts the gem's threads.
     def open
       Reporter.start
-      endpoint, credentials = @options.values_at(:endpoint, :credentials)
+      credentials = @options[:credentials]
       return Native::Connection.memory(endpoint.native_backend, stream) if endpoint.respond_to?(:native_backend)
 
       provider = CredentialProviders.register(credentials) unless credentials.nil? || credentials.is_a?(Hash)
@@ -58,7 +59,7 @@ module Telekinesis
     private
 
     def settings
-      endpoint, credentials = @options.values_at(:endpoint, :credentials)
+      credentials = @options[:credentials]
       @options.slice(:stream, :region, :dynamodb_region, :profile, :role_arn, :request_timeout).merge(
         kinesis_endpoint: @options[:kinesis_endpoint] || endpoint,
         dynamodb_endpoint: @options[:dynamodb_endpoint] || endpoint,

@@ -8,7 +8,7 @@ module Telekinesis
       consumer.lease_gained consumer.lease_lost consumer.batch consumer.checkpoint consumer.error consumer.stall
     ].freeze
 
-    # One of {NAMES}, and a Hash with symbol keys.
+    # One of {NAMES}, and a frozen Hash with symbol keys.
     Event = Struct.new(:name, :payload)
 
     # One listener, until it unsubscribes.
@@ -23,9 +23,9 @@ module Telekinesis
       # @api private
       def hear(event)
         @listener.call(event) if @names.include?(event.name)
-      rescue Exception => e # rubocop:disable Lint/RescueException -- the thread serves every listener
-        Logging.log(:error, "a listener to #{event.name} raised #{e.class}: #{e.message}", backtrace: e.backtrace)
       end
+
+      def inspect = "#<#{self.class} #{@names.join(", ")}>"
     end
 
     @subscriptions = []
@@ -41,7 +41,7 @@ module Telekinesis
 
         Subscription.new(names, listener).tap do |subscription|
           @subscriptions << subscription
-          Native.listening = true
+          publish_interest
         end
       end
 
@@ -49,15 +49,34 @@ module Telekinesis
       def unsubscribe(subscription)
         Reporter.flush
         @subscriptions.delete(subscription)
-        Native.listening = !@subscriptions.empty?
+        publish_interest
         nil
+      end
+
+      # Tells the Rust side whether events are worth building.
+      #
+      # @api private
+      def publish_interest
+        # Again if it changed meanwhile, or this thread could overwrite the newer answer of another.
+        Native.listening = listening = listening?
+        publish_interest if listening != listening?
+      rescue ThreadError
+        nil # ActiveSupport takes a lock, which a trap may not. The reporter's thread looks again.
       end
 
       # @api private
       def publish(name:, payload:)
         event = Event.new(name, payload).freeze
-        @subscriptions.dup.each { |subscription| subscription.hear(event) }
+        [*@subscriptions, Notifications].each do |listener|
+          listener.hear(event)
+        rescue Exception => e # rubocop:disable Lint/RescueException -- the thread serves every listener
+          Logging.log(:error, "a listener to #{name} raised #{e.class}: #{e.message}", backtrace: e.backtrace)
+        end
       end
+
+      private
+
+      def listening? = Notifications.listening? || !@subscriptions.empty?
     end
   end
 end

@@ -23,6 +23,9 @@ module Telekinesis
       end
     end
 
+    Producing = Struct.new(:connection, :close_timeout)
+    private_constant :Producing
+
     @consumers = {}.compare_by_identity
     @producers = {}.compare_by_identity
     @armed = false
@@ -30,7 +33,7 @@ module Telekinesis
     @draining_thread = nil
 
     class << self
-      # @param consumer [Consumer::Dispatcher]
+      # @param consumer [#ask_to_stop, #stop_and_wait] which do nothing in a forked child
       def add_consumer(consumer)
         @consumers[consumer] = true
         arm
@@ -42,11 +45,13 @@ module Telekinesis
         @consumers.delete(consumer)
       end
 
-      def add_producer(engine, close_timeout)
+      def add_producer(engine, connection, close_timeout)
         @producers.keys.select(&:finished?).each { |finished| @producers.delete(finished) }
-        @producers[engine] = close_timeout
+        @producers[engine] = Producing.new(connection, close_timeout)
         arm
       end
+
+      def producer_connections = our_producers.transform_values(&:connection)
 
       # Whether a producer may start an engine, which it may only if that can still be drained.
       #
@@ -71,6 +76,8 @@ module Telekinesis
       end
 
       private
+
+      def our_producers = @producers.dup.keep_if { |engine, _| engine.ours? }
 
       def arm
         return if @armed
@@ -103,7 +110,7 @@ module Telekinesis
       # They drain side by side, so each timeout counts from now.
       def drain_producers(patient: true)
         began = now
-        producers = @producers.dup.keep_if { |engine, _| engine.ours? }
+        producers = our_producers.transform_values(&:close_timeout)
         producers.each_key(&:shutdown)
         producers.each { |engine, timeout| engine.close(patient ? [began + timeout - now, 0].max : 0) }
         Reporter.flush

@@ -1,10 +1,15 @@
 # frozen_string_literal: true
 
 module Telekinesis
-  # Where the gem, its Rust core and the AWS SDK log. By default, warnings and errors go to `$stderr`.
+  # Where the gem, its Rust core and the AWS SDK log. By default that is `Rails.logger` if there is one, from the
+  # level of info up. Otherwise warnings and errors go to `$stderr`.
   module Logging
     # In the order of Logger's severity numbers.
     SEVERITIES = %i[debug info warn error].freeze
+
+    # Control characters, line and paragraph separators, and the marks that reverse the text after them.
+    UNPRINTABLE = /[[:cntrl:]\u2028-\u202e\u2066-\u2069]/
+    private_constant :UNPRINTABLE
 
     # The default logger. Ruby's own is no longer a default gem.
     module Stderr
@@ -17,7 +22,7 @@ module Telekinesis
     end
     private_constant :Stderr
 
-    @logger = Stderr
+    @logger = :default
 
     class << self
       # Sends all logging to the logger, at its level.
@@ -36,18 +41,18 @@ module Telekinesis
       alias disable_java_logging disable
 
       # Goes back to the default.
-      def reset = use(Stderr)
+      def reset = use(:default)
 
       # Never raises: a broken logger must not stop a producer or a consumer.
       #
       # @api private
       def log(severity, message, backtrace: nil)
-        logger = @logger
-        return unless logger&.public_send(:"#{severity}?")
+        logger = logger_for(severity)
+        return unless logger
 
         lines = ["telekinesis: #{message}", *backtrace].map { |line| printable(line) }
         logger.public_send(severity, lines.join("\n\tfrom "))
-      rescue StandardError
+      rescue StandardError, ScriptError
         nil
       end
 
@@ -55,9 +60,8 @@ module Telekinesis
       #
       # @api private
       def publish_level
-        logger = @logger
-        Native.log_threshold = SEVERITIES.index { |name| logger&.public_send(:"#{name}?") } || SEVERITIES.size
-      rescue StandardError
+        Native.log_threshold = SEVERITIES.index { |severity| logger_for(severity) } || SEVERITIES.size
+      rescue StandardError, ScriptError
         nil
       end
 
@@ -65,10 +69,17 @@ module Telekinesis
       #
       # @api private
       def printable(text)
-        text.dup.force_encoding(Encoding::UTF_8).scrub.gsub(/[[:cntrl:]]/) { |character| character.dump[1..-2] }
+        text.dup.force_encoding(Encoding::UTF_8).scrub.gsub(UNPRINTABLE) { |character| character.dump[1..-2] }
       end
 
       private
+
+      # The logger, if it wants such lines. Rails logs at debug in development, where the AWS SDK would drown it.
+      def logger_for(severity)
+        logger = @logger
+        logger = severity == :debug ? nil : RailsApp.logger || Stderr if logger.equal?(:default)
+        logger if logger&.public_send(:"#{severity}?")
+      end
 
       def use(logger)
         Reporter.flush

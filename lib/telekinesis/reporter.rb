@@ -5,16 +5,16 @@ module Telekinesis
   #
   # @api private
   module Reporter
-    # A logger's level can change at any time, and it tells nobody.
-    SECONDS_BETWEEN_LEVEL_CHECKS = 2
+    # A logger's level can change and ActiveSupport can be loaded at any time, and neither tells anybody.
+    SECONDS_BETWEEN_CHECKS = 2
+    SECONDS_BEFORE_RESTART = 0.1
+
+    @thread = nil
 
     class << self
       def start
-        Logging.publish_level
-        Threads.start_once("reporter") do
-          @thread = Thread.current
-          loop { report_next }
-        end
+        publish_interests
+        Threads.start_once("reporter") { serve }
       end
 
       # Waits until all that was reported so far is out.
@@ -24,17 +24,37 @@ module Telekinesis
 
       private
 
+      def serve
+        @thread = Thread.current
+        forks = Native.forks
+        # A child that a listener forks must not carry on its parent's loop.
+        report_next while forks == Native.forks
+      ensure
+        # A listener or a logger ended the thread, and the others still need one.
+        restart if forks == Native.forks && Thread.main.alive?
+      end
+
+      def restart
+        Threads.start("reporter") do
+          sleep SECONDS_BEFORE_RESTART
+          serve
+        end
+      end
+
       def report_next
-        severity, text = Native.next_report(SECONDS_BETWEEN_LEVEL_CHECKS)
+        severity, text = Native.next_report(SECONDS_BETWEEN_CHECKS)
         if severity
           Logging.log(Logging::SEVERITIES.fetch(severity), text)
         elsif text
-          Events.publish(**JSON.parse(text, symbolize_names: true))
+          Events.publish(**JSON.parse(text, symbolize_names: true, freeze: true))
         end
+        publish_interests
+      end
+
+      def publish_interests
         Logging.publish_level
+        Events.publish_interest
       end
     end
-
-    @thread = nil
   end
 end

@@ -74,6 +74,10 @@ class Admin
   # Every record as stored (aggregates stay packed), shard by shard, oldest shard first.
   def records(stream) = shards(stream).map { _1["ShardId"] }.sort.flat_map { shard_records(stream, _1) }
 
+  # By shard id, as are the checkpoints of a consumer that has caught up.
+  def last_sequence_numbers(stream) = records(stream).to_h { [_1.shard_id, _1.sequence_number] }
+  def checkpoints(table) = scan(table).to_h { [_1.dig("leaseKey", "S"), _1.dig("checkpoint", "S")] }
+
   def shard_records(stream, shard_id)
     iterator = kinesis("GetShardIterator", StreamName: stream, ShardId: shard_id, ShardIteratorType: "TRIM_HORIZON")
                .fetch("ShardIterator")

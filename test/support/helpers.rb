@@ -27,6 +27,17 @@ module Helpers
   # Returns the Subprocess once it has exited.
   def run_ruby(*arguments, timeout: DEADLINE, **options) = spawn_ruby(*arguments, **options).tap { _1.wait(timeout:) }
 
+  # script/setup installs these for Debian's Ruby alone, so on another Ruby the test runs only if it has them too.
+  def needs_gem(*names)
+    missing = names.select { Gem::Specification.find_all_by_name(_1).empty? }
+    skip "this Ruby has no #{missing.join(", ")}" if missing.any? && !RbConfig.ruby.start_with?("/usr/bin/")
+  end
+
+  # The environment that turns a subprocess to the emulators.
+  def emulator_env(kinesis = kinesalite)
+    { "AWS_ENDPOINT_URL_KINESIS" => kinesis.endpoint, "AWS_ENDPOINT_URL_DYNAMODB" => dynalite.endpoint }
+  end
+
   # A loopback URL at which nothing listens.
   def closed_endpoint = FakeAws::CLOSED_ENDPOINT
 

@@ -77,8 +77,11 @@ module Telekinesis
 
       attr_reader :connection
 
-      def initialize(given)
-        @options = Options.parse(flatten(given), RULES)
+      # @param defaults [Hash] for options that are not given, under any of their names
+      # @param overrides [Hash] whatever is given
+      def initialize(given, defaults = {}, overrides = {})
+        given = defaults.merge(flatten(given)) { |_, default, value| value || default }
+        @options = Options.parse(given.merge(overrides), RULES)
         @connection = Connection.new(@options)
         @initial_position = initial_position
         ignored = WITHOUT_EFFECT.select { |name| @options[name] }

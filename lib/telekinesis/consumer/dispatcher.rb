@@ -101,9 +101,9 @@ module Telekinesis
         @configuration.dead_letter.call(record, @batch_errors.delete(shard_id))
       end
 
-      def post(reply, shard_id, name)
+      def post(reply, shard_id, name, &call)
         @pool.post(reply) do
-          yield
+          RailsApp.wrap { call.call }
           nil
         rescue Exception => e # rubocop:disable Lint/RescueException -- whatever it is, its records are not done
           raise if inherited?

@@ -167,7 +167,7 @@ module Telekinesis
 
       def start_engine(stale)
         engine = Native::AsyncEngine.new(@connection.open, @settings, @rejecting)
-        Lifecycle.add_producer(engine, @close_timeout)
+        Lifecycle.add_producer(engine, @connection, @close_timeout)
         FailureDispatcher.new(engine, @failure_handler, stream).start if @failure_handler
         return engine.shutdown if !install(stale, engine) || @closed
 

@@ -53,7 +53,7 @@ module Telekinesis
       def dispatch(kind, records, cause = nil)
         name = { records: :on_record_failure, retry: :on_kinesis_retry }.fetch(kind) { request_method }
         error = cause && Aws::KinesisError.about("put records to stream #{@stream}", cause, records:)
-        @handler.public_send(name, *[error, records].compact)
+        RailsApp.wrap { @handler.public_send(name, *[error, records].compact) }
         taken = true
       rescue Exception => e # rubocop:disable Lint/RescueException -- whatever it is, the records were not taken
         raise unless @engine.ours?
