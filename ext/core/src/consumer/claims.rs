@@ -23,7 +23,7 @@ const HAND_OVER_POLL: Duration = Duration::from_millis(300);
 pub enum Change {
     /// A lease that this worker asked for has been released.
     HandedOver(Box<Lease>),
-    /// A shard has been read to its end, so its children may be due.
+    /// A shard has been read to its end, so its children may be due. Or a drain has lost it.
     ShardDone,
 }
 
@@ -111,7 +111,7 @@ impl Claims {
         }
     }
 
-    /// Returns whether the shard was read to its end.
+    /// Returns whether the shard was read to its end, or a drain has yet to get there.
     fn forget(&mut self, ended: Result<(ShardId, Ending), JoinError>) -> bool {
         let (shard, ending) = match ended {
             Ok(ended) => ended,
@@ -122,7 +122,7 @@ impl Claims {
         };
         self.tasks.get_mut().held.remove(&shard);
         self.drained.extend((ending == Ending::Drained).then_some(shard));
-        ending != Ending::Left
+        ending != Ending::Left || self.context.settings.drain
     }
 
     async fn take(

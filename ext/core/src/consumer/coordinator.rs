@@ -95,7 +95,11 @@ impl Coordinator {
             match change {
                 // If this fails, the next scan finds the lease still reserved.
                 Change::HandedOver(lease) => drop(self.claims.take_handed_over(&lease).await),
-                Change::ShardDone => until = until.min(began + self.interval / 50),
+                Change::ShardDone => {
+                    // A test waits for a drain, whose scans are free.
+                    let share = if self.context.settings.drain { 1000 } else { 50 };
+                    until = until.min(began + self.interval / share);
+                }
             }
         }
     }
