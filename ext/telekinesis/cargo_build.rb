@@ -14,7 +14,8 @@ module CargoBuild
     # Puts the library under +lib_dir+. CARGO_TARGET_DIR takes precedence over +target_dir+.
     def install(lib_dir, target_dir: File.join(ROOT, "target"))
       target_dir = File.expand_path(ENV.fetch("CARGO_TARGET_DIR", target_dir))
-      env = bindings_environment.merge("CARGO_TARGET_DIR" => target_dir)
+      # RubyGems sets SOURCE_DATE_EPOCH anew for each install, which would rebuild the TLS library and all above it.
+      env = bindings_environment.merge("CARGO_TARGET_DIR" => target_dir, "SOURCE_DATE_EPOCH" => nil)
       built = system(env, "cargo", "build", "--release", "--locked", "--workspace", chdir: ROOT)
       abort "telekinesis needs Rust to build, and cargo is not on PATH. See https://rustup.rs" if built.nil?
       abort "telekinesis did not build: see cargo's output above. It needs a C compiler and libclang." unless built

@@ -17,6 +17,8 @@ class FromSourceTest < InstallCase
     gem_install(ENV.fetch("SOURCE_GEM"))
 
     assert_round_trip
+    assert_equal aws_builds(File.expand_path(ENV.fetch("CARGO_TARGET_DIR", "target"), ROOT)),
+                 aws_builds(@env.fetch("CARGO_TARGET_DIR")), "The install did not reuse cargo's output"
   end
 
   def test_a_gemfile_with_a_git_source
@@ -26,6 +28,8 @@ class FromSourceTest < InstallCase
   end
 
   private
+
+  def aws_builds(target) = Dir.glob("#{target}/release/deps/libaws_sdk_kinesis-*.rlib").map { File.mtime(_1).to_i }
 
   def repository_of_working_tree
     repository = File.join(@home, "telekinesis.git")

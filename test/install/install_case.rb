@@ -33,6 +33,8 @@ class InstallCase < Minitest::Test
   def gem_install(file)
     run!(@ruby, "-rrubygems/gem_runner", "-e", "Gem::GemRunner.new.run(ARGV)", "install", "--local", "--no-document",
          "--install-dir", @env.fetch("GEM_HOME"), File.expand_path(file, ROOT), timeout: BUILD_DEADLINE)
+
+    assert_match(/Usage/, run!(@ruby, File.join(@env.fetch("GEM_HOME"), "bin", "telekinesis"), "--help"))
   end
 
   def bundle_install(gemfile, *options)
