@@ -4,6 +4,8 @@ require "optparse"
 
 require_relative "../telekinesis"
 require_relative "cli/run"
+require_relative "cli/forward"
+require_relative "cli/multilang"
 
 module Telekinesis
   # The `telekinesis` command. See docs/cli.md.
@@ -14,7 +16,9 @@ module Telekinesis
     class UsageError < Error; end
 
     COMMANDS = {
-      "run" => Run
+      "run" => Run,
+      "forward" => Forward,
+      "multilang" => Multilang
     }.freeze
 
     class << self

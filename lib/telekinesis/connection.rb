@@ -24,6 +24,7 @@ module Telekinesis
           given
         end
       end,
+      credentials_from: Options.one_of(:environment, :profile, :web_identity, :container, :instance),
       region: Options.string,
       dynamodb_region: Options.string,
       profile: Options.string,
@@ -60,7 +61,7 @@ module Telekinesis
 
     def settings
       credentials = @options[:credentials]
-      @options.slice(:stream, :region, :dynamodb_region, :profile, :role_arn, :request_timeout).merge(
+      @options.except(:endpoint).merge(
         kinesis_endpoint: @options[:kinesis_endpoint] || endpoint,
         dynamodb_endpoint: @options[:dynamodb_endpoint] || endpoint,
         credentials: (credentials if credentials.is_a?(Hash) && !credentials.empty?)

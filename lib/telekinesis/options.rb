@@ -39,6 +39,15 @@ module Telekinesis
         converted
       end
 
+      # A flag or a properties file has no types, so the rule picks among the readings of the text.
+      def from_text(text, rule)
+        return text if rule.nil? || rule.convert.call(text)
+
+        { "true" => true, "false" => false }.fetch(text.downcase) do
+          Integer(text, 10, exception: false) || Float(text, exception: false) || text
+        end
+      end
+
       # @param default [Object] or `:required`
       def rule(expected, default: nil, &convert) = Rule.new(expected, default, convert).freeze
 

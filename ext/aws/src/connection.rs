@@ -9,7 +9,7 @@ use telekinesis_core::{LeaseStore, ServiceError, StreamService, seconds};
 use tokio::sync::OnceCell;
 
 use crate::clients::Clients;
-use crate::credentials::{CredentialSource, Credentials};
+use crate::credentials::{CredentialSource, Credentials, Link};
 use crate::dynamodb::Table;
 use crate::fork::between_forks;
 use crate::kinesis::Stream;
@@ -31,6 +31,7 @@ pub struct Settings {
     #[serde(with = "seconds")]
     pub request_timeout: Duration,
     pub credentials: Option<Credentials>,
+    pub credentials_from: Option<Link>,
 }
 
 impl Settings {

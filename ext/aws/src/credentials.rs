@@ -6,10 +6,14 @@ use std::time::{Duration, UNIX_EPOCH};
 
 use async_trait::async_trait;
 use aws_config::SdkConfig;
+use aws_config::ecs::EcsCredentialsProvider;
+use aws_config::environment::EnvironmentVariableCredentialsProvider;
+use aws_config::imds::credentials::ImdsCredentialsProvider;
 use aws_config::meta::credentials::CredentialsProviderChain;
 use aws_config::profile::ProfileFileCredentialsProvider;
 use aws_config::provider_config::ProviderConfig;
 use aws_config::sts::AssumeRoleProvider;
+use aws_config::web_identity_token::WebIdentityTokenCredentialsProvider;
 use aws_credential_types::provider::error::CredentialsError;
 use aws_credential_types::provider::{self, ProvideCredentials, SharedCredentialsProvider, future};
 use serde::Deserialize;
@@ -56,6 +60,43 @@ impl Credentials {
     }
 }
 
+/// One link of the AWS chain, to be asked in place of all of it.
+#[derive(Clone, Copy, Debug, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Link {
+    Environment,
+    Profile,
+    WebIdentity,
+    Container,
+    Instance,
+}
+
+impl Link {
+    fn provider(self, settings: &Settings, environment: &SdkConfig) -> SharedCredentialsProvider {
+        use SharedCredentialsProvider as Shared;
+        let config = &ProviderConfig::default().with_region(environment.region().cloned());
+        match self {
+            Self::Environment => Shared::new(EnvironmentVariableCredentialsProvider::new()),
+            Self::Profile => {
+                let profile = ProfileFileCredentialsProvider::builder().configure(config);
+                Shared::new(match &settings.profile {
+                    Some(name) => profile.profile_name(name).build(),
+                    None => profile.build(),
+                })
+            }
+            Self::WebIdentity => Shared::new(
+                WebIdentityTokenCredentialsProvider::builder().configure(config).build(),
+            ),
+            Self::Container => {
+                Shared::new(EcsCredentialsProvider::builder().configure(config).build())
+            }
+            Self::Instance => {
+                Shared::new(ImdsCredentialsProvider::builder().configure(config).build())
+            }
+        }
+    }
+}
+
 /// The application's own provider.
 #[async_trait]
 pub trait CredentialSource: Send + Sync {
@@ -91,15 +132,14 @@ pub async fn choose(
 ) -> Result<SharedCredentialsProvider> {
     let chain = environment.credentials_provider();
     let chain = chain.ok_or_else(|| misconfigured(NONE_FOUND))?;
-    let provider = match (source, &settings.credentials, &settings.profile) {
+    let provider = match (source, &settings.credentials, settings.credentials_from) {
         (Some(source), ..) => SharedCredentialsProvider::new(Application(source)),
         (_, Some(keys), _) => SharedCredentialsProvider::new(keys.clone().into_sdk()),
+        (.., Some(link)) => link.provider(settings, environment),
         // As in the AWS CLI, a profile asked for by name comes before keys in the environment.
-        (.., Some(name)) => {
-            let config = ProviderConfig::default().with_region(environment.region().cloned());
-            let profile = ProfileFileCredentialsProvider::builder().configure(&config);
-            let first =
-                CredentialsProviderChain::first_try("Named", profile.profile_name(name).build());
+        _ if settings.profile.is_some() => {
+            let profile = Link::Profile.provider(settings, environment);
+            let first = CredentialsProviderChain::first_try("Named", profile);
             SharedCredentialsProvider::new(first.or_else("Default", chain))
         }
         _ => chain,

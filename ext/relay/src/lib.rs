@@ -1,4 +1,7 @@
 //! What runs without Ruby.
 
+pub mod forward;
 pub mod monitor;
+pub mod multilang;
+pub mod properties;
 pub mod record_json;

@@ -28,20 +28,42 @@ pub fn write_array<'a>(
 
 /// Leaves the closing brace out, so that the caller can add a [`field`].
 pub fn write_open(out: &mut Vec<u8>, record: &Record, shard: Option<&str>) {
-    // Base64 and digits need no escaping, and they are most of the bytes.
-    out.extend_from_slice(br#"{"action":"record","data":""#);
-    base64_simd::STANDARD.encode_append(&record.data, out);
-    out.extend_from_slice(br#"","sequenceNumber":""#);
-    out.extend_from_slice(record.sequence_number.as_str().as_bytes());
-    out.push(b'"');
+    write_start(out, record);
     field(out, "subSequenceNumber", record.sub_sequence_number());
-    field(out, "partitionKey", record.partition_key.as_deref());
+    write_key(out, record.partition_key.as_deref());
     field(out, "approximateArrivalTimestamp", epoch_millis(record.arrival));
     if let Some(hash_key) = record.explicit_hash_key.as_deref() {
         field(out, "explicitHashKey", hash_key);
     }
     if let Some(shard) = shard {
         field(out, "shardId", shard);
+    }
+}
+
+/// Only the fields that are strings, which is all that the first MultiLangDaemon sent.
+pub fn write_strings(out: &mut Vec<u8>, record: &Record) {
+    write_start(out, record);
+    write_key(out, Some(record.partition_key.as_deref().unwrap_or_default()));
+    out.push(b'}');
+}
+
+fn write_start(out: &mut Vec<u8>, record: &Record) {
+    // Base64 and digits need no escaping, and they are most of the bytes.
+    out.extend_from_slice(br#"{"action":"record","data":""#);
+    base64_simd::STANDARD.encode_append(&record.data, out);
+    out.extend_from_slice(br#"","sequenceNumber":""#);
+    out.extend_from_slice(record.sequence_number.as_str().as_bytes());
+    out.push(b'"');
+}
+
+/// Escapes Unicode's line breaks too, at which some readers of lines would cut the object.
+fn write_key(out: &mut Vec<u8>, key: Option<&str>) {
+    let start = out.len();
+    field(out, "partitionKey", key);
+    if key.is_some_and(|key| !key.is_ascii()) {
+        let text = String::from_utf8(out.split_off(start)).expect("JSON is UTF-8");
+        let text = text.replace('\u{2028}', r"\u2028").replace('\u{2029}', r"\u2029");
+        out.extend_from_slice(text.as_bytes());
     }
 }
 
@@ -52,4 +74,13 @@ pub fn field(out: &mut Vec<u8>, name: &'static str, value: impl Serialize) {
     out.extend_from_slice(name.as_bytes());
     out.extend_from_slice(b"\":");
     serde_json::to_writer(out, &value).expect("plain data serialises");
+}
+
+/// At least the size of the record's object, with its shard's name, and not much more.
+pub fn size_hint(record: &Record) -> usize {
+    const NAMES_AND_NUMBERS: usize = 260;
+    const LONGEST_ESCAPE: usize = r"\u0000".len();
+    let key = record.partition_key.as_ref().map_or(0, |key| key.len());
+    let sequence_number = record.sequence_number.as_str().len();
+    record.data.len().div_ceil(3) * 4 + key * LONGEST_ESCAPE + sequence_number + NAMES_AND_NUMBERS
 }

@@ -5,14 +5,16 @@ module Telekinesis
     # The logger of the commands. It writes to standard error.
     class Log
       # @param stamped [Boolean] whether lines carry the time and the process, as those of a service should
-      def initialize(level, stamped: false)
+      # @param file [IO, nil] to write to instead
+      def initialize(level, stamped: false, file: nil)
+        @file = file
         @threshold = Logging::SEVERITIES.index(level)
         @stamped = stamped
       end
 
       Logging::SEVERITIES.each_with_index do |severity, rank|
         define_method(:"#{severity}?") { rank >= @threshold }
-        define_method(severity) { |line| $stderr.write("#{prefix(severity)}#{line}\n") }
+        define_method(severity) { |line| (@file || $stderr).write("#{prefix(severity)}#{line}\n") }
       end
 
       private

@@ -51,16 +51,15 @@ module Telekinesis
         options[name] = option_value(name, text)
       end
 
-      # A flag has no types, so the option's rule picks among the readings of the text.
       def option_value(name, text)
         return Times.time(name.to_s, text) if name == :timestamp_at_initial_position_in_stream
 
-        rule = Consumer::Configuration::RULES[name]
-        return text if rule.nil? || rule.convert.call(text)
+        Options.from_text(text, Consumer::Configuration::RULES[name])
+      end
 
-        { "true" => true, "false" => false }.fetch(text) do
-          Integer(text, 10, exception: false) || Float(text, exception: false) || text
-        end
+      def refuse_options(given, *names)
+        name = names.find { |candidate| given[candidate] }
+        raise UsageError, "the option #{name} does not apply to this command" if name
       end
 
       def configure_logging = Logging.capture(Log.new(@log_level || :info, stamped: true))

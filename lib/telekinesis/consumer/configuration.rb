@@ -23,6 +23,7 @@ module Telekinesis
         cleanup_leases_upon_shard_completion: [:clean_up_leases, flag],
         shard_sync_interval_millis: [:listing_interval, positive_millis],
         fan_out: [:fan_out, flag],
+        fan_out_consumer: [:fan_out_consumer, Options.string],
         max_records: [:max_records, Options.integer(1..10_000)],
         max_prefetch_bytes: [:max_prefetch_bytes, count],
         idle_time_between_reads_in_millis: [:idle, millis],

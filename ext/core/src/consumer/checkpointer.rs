@@ -53,6 +53,11 @@ impl Checkpointer {
         &self.tenure.shard
     }
 
+    /// False once another worker may have the shard.
+    pub fn holds_lease(&self) -> bool {
+        self.tenure.lease.ensure_held().is_ok()
+    }
+
     /// The position is fixed by the call, and stored by the future, which is safe to cancel.
     /// One behind the stored checkpoint writes nothing.
     pub fn checkpoint(
@@ -101,7 +106,7 @@ impl Checkpointer {
     }
 
     /// Whether all that was delivered is behind the stored checkpoint.
-    pub(super) fn is_settled(&self) -> bool {
+    pub fn is_settled(&self) -> bool {
         let delivered = self.progress.lock().delivered.clone();
         delivered
             .is_none_or(|last| Checkpoint::After(last) <= self.tenure.lease.stored_checkpoint())

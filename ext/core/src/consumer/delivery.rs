@@ -11,7 +11,8 @@ use tracing::warn;
 
 use super::tenure::Tenure;
 use super::{
-    Assignment, Batch, Checkpointer, Crash, Outcome, Processor, ShardState, ShutdownReason, Through,
+    Assignment, Batch, Checkpointer, Crash, Outcome, Processor, Reporter, ShardState,
+    ShutdownReason, Through,
 };
 use crate::lease::{Checkpoint, LeaseLost, Position};
 
@@ -73,6 +74,7 @@ impl Tenure {
         let (mut call, patience) = (pin!(call), self.context.settings.stall_after);
         let outcome = match timeout(patience, &mut call).await {
             Ok(outcome) => outcome,
+            Err(_) if self.context.processors.report_stalls() => call.await,
             Err(_) => {
                 let _stall = self.stall(format!("{name} has been running for over {patience:.0?}"));
                 call.await
@@ -90,6 +92,7 @@ impl Delivery {
             shard: tenure.shard.clone(),
             resumes_from: resumed_from.clone(),
             checkpointer: checkpointer.clone(),
+            reporter: Reporter(tenure.clone()),
             leaving: tenure.lease.leaving().clone(),
         });
         Self { tenure, processor, checkpointer, resumed_from, unsettled_since: None }
@@ -119,6 +122,13 @@ impl Delivery {
             self.advise_checkpoints();
         }
         Ok(())
+    }
+
+    /// Returns if the processor crashes between two batches.
+    pub async fn idle(&mut self) -> Halt {
+        let crash = self.processor.idle().await;
+        self.tenure.crashed(&crash);
+        Halt::Crashed(crash)
     }
 
     /// Tells the processor that the shard has ended.

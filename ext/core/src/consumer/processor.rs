@@ -6,7 +6,7 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use tokio_util::sync::CancellationToken;
 
-use super::Checkpointer;
+use super::{Checkpointer, Reporter};
 use crate::lease::Checkpoint;
 use crate::{Record, ShardId};
 
@@ -25,6 +25,11 @@ pub trait Processors: Send + Sync {
     async fn dead_letter(&self, _shard: &ShardId, _batch: Batch) -> Outcome {
         Err(Crash("there is no dead-letter destination".into()))
     }
+
+    /// Whether they tell their [`Reporter`] of stalls. Otherwise a long call counts as one.
+    fn report_stalls(&self) -> bool {
+        false
+    }
 }
 
 /// Calls never overlap. One is dropped midway only when the worker's shutdown runs out of time.
@@ -33,6 +38,11 @@ pub trait Processor: Send {
     async fn init(&mut self) -> Outcome;
     async fn process(&mut self, batch: Batch) -> Outcome;
     async fn shutdown(&mut self, reason: ShutdownReason) -> Outcome;
+
+    /// Runs between batches, and is dropped when the next is ready. It returns only on a crash.
+    async fn idle(&mut self) -> Crash {
+        std::future::pending().await
+    }
 }
 
 #[derive(Clone)]
@@ -40,6 +50,7 @@ pub struct Assignment {
     pub shard: ShardId,
     pub resumes_from: Checkpoint,
     pub checkpointer: Checkpointer,
+    pub reporter: Reporter,
     /// Cancelled on a stop, a hand-off or the loss of the lease. `shutdown` follows the current call.
     pub leaving: CancellationToken,
 }

@@ -25,6 +25,8 @@ pub struct Settings {
     pub listing_interval: Duration,
 
     pub fan_out: bool,
+    /// The name or ARN of the registered consumer. By default it is named after the application.
+    pub fan_out_consumer: Option<String>,
     pub max_records: usize,
     pub max_prefetch_bytes: usize,
     /// The pause between reads of a shard that is caught up.
@@ -63,6 +65,7 @@ impl Default for Settings {
             billing: Billing::OnDemand,
             listing_interval: Duration::from_secs(60),
             fan_out: false,
+            fan_out_consumer: None,
             max_records: 10_000,
             max_prefetch_bytes: 64 << 20,
             idle: Duration::from_secs(1),

@@ -4,6 +4,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures::future::OptionFuture;
 use tokio::time::{Instant, sleep};
 use tracing::{info, warn};
 
@@ -115,8 +116,13 @@ impl ShardTask {
         self.delivery().await?;
         loop {
             tenure.enter(ShardState::Reading);
-            let Fetched { batch, children, at_tip, reservation } =
-                tenure.until_leaving(pages.next()).await?;
+            let Fetched { batch, children, at_tip, reservation } = tokio::select! {
+                biased;
+                Some(halt) = OptionFuture::from(self.delivery.as_mut().map(Delivery::idle)) => {
+                    return Err(halt);
+                }
+                fetched = tenure.until_leaving(pages.next()) => fetched?,
+            };
             tenure.read(&batch);
             let ended = batch.shard_end;
 

@@ -104,7 +104,7 @@ impl Tenure {
         Stall(self.clone(), reason)
     }
 
-    fn count(&self, change: impl FnOnce(&mut ShardStats, &mut Totals)) {
+    pub fn count(&self, change: impl FnOnce(&mut ShardStats, &mut Totals)) {
         let stats = &mut *self.context.stats.lock();
         if let Some(shard) = stats.shards.get_mut(&self.shard) {
             change(shard, &mut stats.totals);

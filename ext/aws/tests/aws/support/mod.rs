@@ -42,6 +42,7 @@ pub fn settings(endpoint: &str) -> Settings {
         role_arn: None,
         kinesis_endpoint: Some(endpoint.into()),
         dynamodb_endpoint: Some(endpoint.into()),
+        credentials_from: None,
         request_timeout: Duration::from_secs(60),
         credentials: Some(keys("GIVEN")),
     }

@@ -30,7 +30,11 @@ impl Registration {
         if let Some(arn) = &*known {
             return Ok(arn.clone());
         }
-        let (stream, name) = (&tenure.catalog.summary.arn, &tenure.context.settings.app);
+        let (stream, settings) = (&tenure.catalog.summary.arn, &tenure.context.settings);
+        let name = settings.fan_out_consumer.as_ref().unwrap_or(&settings.app);
+        if name.starts_with("arn:") {
+            return Ok(name.clone());
+        }
         for _ in 0..REGISTRATION_POLLS {
             let consumer = tenure.context.service.fan_out_consumer(stream, name).await?;
             if consumer.active {
