@@ -3,9 +3,13 @@
 require "optparse"
 
 require_relative "../telekinesis"
-require_relative "cli/run"
 require_relative "cli/forward"
 require_relative "cli/multilang"
+require_relative "cli/put"
+require_relative "cli/reset"
+require_relative "cli/run"
+require_relative "cli/status"
+require_relative "cli/tail"
 
 module Telekinesis
   # The `telekinesis` command. See docs/cli.md.
@@ -16,7 +20,11 @@ module Telekinesis
     class UsageError < Error; end
 
     COMMANDS = {
+      "put" => Put,
+      "tail" => Tail,
       "run" => Run,
+      "status" => Status,
+      "reset" => Reset,
       "forward" => Forward,
       "multilang" => Multilang
     }.freeze
@@ -24,6 +32,7 @@ module Telekinesis
     class << self
       # @return [Integer] the exit status
       def run(arguments)
+        $stdout.sync = true
         name, *rest = arguments.map { |argument| argument.dup.force_encoding(Encoding::UTF_8) }
         dispatch(name, rest) ? 0 : 1
       rescue UsageError, OptionParser::ParseError => e
@@ -39,7 +48,7 @@ module Telekinesis
 
       # One line on standard error. Unlike `warn`, it ignores `-W0`.
       def say(text)
-        $stderr.write("#{Logging.printable(text)}\n")
+        $stderr.write("#{Terminal.fresh_line}#{Logging.printable(text)}\n")
       rescue Errno::EPIPE
         nil
       end

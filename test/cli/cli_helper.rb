@@ -1,6 +1,7 @@
 # frozen_string_literal: true
 
 require_relative "../test_helper"
+require_relative "screen"
 require "net/http"
 require "tmpdir"
 
@@ -19,6 +20,13 @@ module CliHelper
 
   # As +cli+, for a command that must succeed.
   def cli!(...) = cli(...).tap { |process| assert_predicate process, :success?, process.output }
+
+  # Runs a command on a pseudo-terminal, and returns its Screen.
+  def on_terminal(*arguments, **options)
+    screen = Screen.new(*COMMAND, *arguments, **options)
+    defer { screen.close }
+    screen
+  end
 
   def endpoints(kinesis = kinesalite)
     ["--kinesis-endpoint", kinesis.endpoint, "--dynamodb-endpoint", dynalite.endpoint]

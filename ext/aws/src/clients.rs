@@ -13,7 +13,7 @@ use crate::credentials::{self, CredentialSource, Fetcher};
 use crate::error::{explain, misconfigured};
 use crate::http::{self, RetireBrokenConnection};
 
-const NO_REGION: &str = "no AWS region is set. Pass region:, give the stream as an ARN, \
+const NO_REGION: &str = "no AWS region is set. Pass region: or --region, give the stream as an ARN, \
     set AWS_REGION, or add a region to your AWS profile";
 
 pub struct Clients {

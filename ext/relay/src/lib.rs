@@ -4,4 +4,6 @@ pub mod forward;
 pub mod monitor;
 pub mod multilang;
 pub mod properties;
+pub mod put;
 pub mod record_json;
+pub mod tail;

@@ -1,7 +1,9 @@
 //! The record object of the MultiLang protocol, which is also what `forward --format json`,
 //! the dead-letter file and `tail --json` write.
 
-use serde::Serialize;
+use std::borrow::Cow;
+
+use serde::{Deserialize, Serialize};
 use telekinesis_core::Record;
 use telekinesis_core::clock::epoch_millis;
 
@@ -83,4 +85,48 @@ pub fn size_hint(record: &Record) -> usize {
     let key = record.partition_key.as_ref().map_or(0, |key| key.len());
     let sequence_number = record.sequence_number.as_str().len();
     record.data.len().div_ceil(3) * 4 + key * LONGEST_ESCAPE + sequence_number + NAMES_AND_NUMBERS
+}
+
+/// The keys of an object that has been read.
+pub struct Keys<'a> {
+    pub key: Option<Cow<'a, str>>,
+    pub explicit_hash_key: Option<u128>,
+}
+
+/// Reads what is needed to send the record again. Its data replaces the contents of `data`.
+pub fn read<'a>(object: &'a [u8], data: &mut Vec<u8>) -> Result<Keys<'a>, String> {
+    #[derive(Deserialize)]
+    #[serde(rename_all = "camelCase", expecting = "a record object")]
+    struct Fields<'a> {
+        #[serde(borrow, alias = "Data")]
+        data: Text<'a>,
+        #[serde(borrow, alias = "PartitionKey")]
+        partition_key: Option<Text<'a>>,
+        #[serde(borrow, alias = "ExplicitHashKey")]
+        explicit_hash_key: Option<Text<'a>>,
+    }
+
+    // Serde would take an array for the fields in their order.
+    if object.trim_ascii_start().starts_with(b"[") {
+        return Err("it is a JSON array, not an object".into());
+    }
+    let fields: Fields = serde_json::from_slice(object).map_err(|error| explain(&error))?;
+    data.clear();
+    let decoded = base64_simd::STANDARD.decode_append(&*fields.data.0, data);
+    decoded.map_err(|_| "its data is not Base64")?;
+    let hash_key = fields.explicit_hash_key.map(|Text(digits)| digits.parse()).transpose();
+    Ok(Keys {
+        key: fields.partition_key.map(|Text(key)| key),
+        explicit_hash_key: hash_key.map_err(|_| "its explicitHashKey is not a 128-bit number")?,
+    })
+}
+
+/// A string that is copied only if it has escapes.
+#[derive(Deserialize)]
+pub struct Text<'a>(#[serde(borrow)] pub Cow<'a, str>);
+
+/// For JSON that is one line of many, where serde's "line 1" would mislead.
+pub fn explain(error: &serde_json::Error) -> String {
+    let kind = if error.is_data() { "it is not the JSON expected" } else { "it is not JSON" };
+    format!("{kind} ({})", error.to_string().replace(" at line 1 column ", " at column "))
 }

@@ -47,9 +47,12 @@ pub fn set_process(process: &'static Process) {
 
 /// Lends the strings' bytes. No Ruby value is `Send`, so `read` can hold none to change them with.
 #[inline]
-pub fn with_bytes<T>(strings: [RString; 2], read: impl FnOnce([&[u8]; 2]) -> T + Send) -> T {
+pub fn with_bytes<T, const N: usize>(
+    strings: [RString; N],
+    read: impl FnOnce([&[u8]; N]) -> T + Send,
+) -> T {
     // SAFETY: this thread holds the GVL, and runs no Ruby code until `read` returns.
-    read(unsafe { [strings[0].as_slice(), strings[1].as_slice()] })
+    read(strings.each_ref().map(|string| unsafe { string.as_slice() }))
 }
 
 #[inline]

@@ -1,6 +1,7 @@
 # frozen_string_literal: true
 
 require_relative "log"
+require_relative "terminal"
 require_relative "times"
 
 module Telekinesis
@@ -78,13 +79,15 @@ module Telekinesis
       def checking
         yield
       rescue ArgumentError => e
-        message = e.message.sub(/\A(\w+): (is required).*|\A(\w+): /) do
-          name = (Regexp.last_match(1) || Regexp.last_match(3)).to_sym
-          is_flag = CONNECTION_FLAGS.key?(name) || %i[stream app].include?(name)
-          "#{is_flag ? flag_for(name) : name} #{Regexp.last_match(2)}"
+        message = e.message.sub(/\A[\w-]+:(?= )/) do |label|
+          name = label.chop.to_sym
+          CONNECTION_FLAGS.key?(name) || %i[stream app].include?(name) ? flag_for(name) : name
         end
-        raise UsageError, message
+        raise UsageError, message.sub(/(?<=is required), as .*|, or a Testing::Backend/, "")
       end
+
+      # @return [Native::Admin]
+      def admin(table, connection = connect, **settings) = Native::Admin.new(connection, table, JSON.generate(settings))
 
       # @return [Native::Connection]
       def connect

@@ -20,8 +20,7 @@ module Telekinesis
       private
 
       def prefix(severity)
-        # On a terminal, a progress bar may be on the line.
-        return ("\r\e[K" if $stderr.tty?) unless @stamped
+        return Terminal.fresh_line unless @stamped
 
         "#{Time.now.utc.strftime("%FT%T.%LZ")} #{Process.pid} #{severity.upcase} "
       end

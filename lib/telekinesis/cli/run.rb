@@ -31,7 +31,6 @@ module Telekinesis
       def call(processor_class)
         # Before a boot, which can be slow.
         checking { %i[stream app].each { Options.value(_1, options[_1], Options.string(default: :required)) } }
-        $stdout.sync = true
         load_file(RAILS_FILES.last) if rails?
         @files.each { |file| load_file(file) }
         processor = find_processor(processor_class)

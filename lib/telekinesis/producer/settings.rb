@@ -45,6 +45,11 @@ module Telekinesis
           generate(options, handler.respond_to?(:on_kinesis_retry) ? :handler_with_retries : :handler, DEFAULT_RETRIES)
         end
 
+        # For `telekinesis put`, which decides for itself when to give up.
+        def for_upload(given)
+          generate(Options.parse(given, SENDING.merge(BUFFERING)), :handler_with_retries, Float::INFINITY)
+        end
+
         def check_pairs(pairs)
           return if pairs.is_a?(Enumerable)
 

@@ -1,5 +1,7 @@
 //! The stream that a worker started on, and proof that it is still that stream.
 
+use std::time::{Duration, SystemTime};
+
 use super::Error;
 use super::context::Context;
 use crate::Shard;
@@ -25,11 +27,26 @@ impl Catalog {
 
     pub async fn list_shards(&self, context: &Context) -> Result<Vec<Shard>, Error> {
         let listing = context.service.list_shards().await;
-        let listing = listing.map_err(context.stream_error("list the shards of"))?;
+        let mut listing = listing.map_err(context.stream_error("list the shards of"))?;
+        listing
+            .retain(|shard| context.settings.only_shard.as_ref().is_none_or(|id| *id == shard.id));
         if Self::look_up(context).await?.identity != self.identity {
             return Err(context.mismatch("the stream has been deleted and created again".into()));
         }
         Ok(listing)
+    }
+
+    /// For a time that someone has asked to read from.
+    pub fn warn_if_expired(&self, context: &Context, time: SystemTime, now: SystemTime) {
+        let retention = self.summary.retention;
+        // So that "24 hours ago" passes on a stream that keeps 24 hours.
+        if time + retention + Duration::from_secs(60) < now {
+            tracing::warn!(
+                "stream {} keeps records for {} hours, and the time given is earlier than that",
+                context.service.stream(),
+                retention.as_secs() / 3600
+            );
+        }
     }
 
     /// Refuses a table that no worker may touch.

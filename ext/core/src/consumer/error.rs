@@ -26,6 +26,24 @@ pub enum Error {
     )]
     JavaLeader { table: String, leader: String },
 
+    #[error(
+        "There is no lease table {table}. Check the app's name, the region and the account; a \
+         worker creates the table when it first runs."
+    )]
+    NoTable { table: String },
+
+    #[error(
+        "{} is using lease table {table}. Stop every worker first.",
+        .worker.as_ref().map_or("A worker".into(), |name| format!("Worker {name}"))
+    )]
+    WorkersAlive { table: String, worker: Option<String> },
+
+    #[error(
+        "Something keeps writing to lease table {table}, so the reset has not completed. Stop \
+         every worker, then run it again."
+    )]
+    ResetDisturbed { table: String },
+
     /// Only while draining.
     #[error("The processor of {shard} failed: {message}")]
     Crash { shard: String, message: String },

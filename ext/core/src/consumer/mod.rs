@@ -1,6 +1,7 @@
 //! The consumer: a [`Worker`] shares a stream with its fleet, and gives the records of each shard
 //! that it holds to a [`Processor`].
 
+pub mod admin;
 mod catalog;
 mod checkpointer;
 mod claims;

@@ -33,6 +33,11 @@ impl Retries {
         self.since.elapsed()
     }
 
+    /// For a caller that will report the failure itself.
+    pub async fn pause_quietly(&mut self) {
+        self.backoff.pause().await;
+    }
+
     /// Logs the failure if it is time to, and returns the pause before the next attempt.
     pub fn after(&mut self, failure: &Error) -> Duration {
         let quiet = match failure {

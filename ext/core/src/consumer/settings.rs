@@ -5,7 +5,7 @@ use std::time::Duration;
 use serde::Deserialize;
 
 use crate::lease_store::Billing;
-use crate::seconds;
+use crate::{ShardId, seconds};
 
 #[derive(Clone, Debug, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -50,6 +50,10 @@ pub struct Settings {
     /// Stops once every shard has been read to its newest record, or a processor has crashed.
     /// An ended shard is then finished even if its processor never checkpoints.
     pub drain: bool,
+    /// A drain also stops, in each shard, with the first page that reaches this millisecond.
+    pub drain_until: Option<u64>,
+    /// Hides the stream's other shards, for a worker with a lease table to itself.
+    pub only_shard: Option<ShardId>,
 }
 
 impl Default for Settings {
@@ -78,6 +82,8 @@ impl Default for Settings {
             stall_after: Duration::from_secs(60),
             shutdown_timeout: Duration::from_secs(25),
             drain: false,
+            drain_until: None,
+            only_shard: None,
         }
     }
 }

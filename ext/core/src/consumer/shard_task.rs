@@ -14,6 +14,7 @@ use super::tenure::{Stall, Tenure};
 use super::{Batch, Crash, Error, ShardState};
 use crate::ShardId;
 use crate::backoff::Backoff;
+use crate::clock::epoch_millis;
 use crate::lease::{Checkpoint, Position};
 
 const LONGEST_CRASH_PAUSE: Duration = Duration::from_secs(30);
@@ -125,6 +126,7 @@ impl ShardTask {
             };
             tenure.read(&batch);
             let ended = batch.shard_end;
+            let reached = batch.records().last().map(|record| epoch_millis(record.arrival));
 
             let is_wanted = settings.deliver_empty_batches || !batch.records().is_empty();
             let (mut rest, mut reservation) = (is_wanted.then_some(batch), Some(reservation));
@@ -140,6 +142,9 @@ impl ShardTask {
             drop(reservation);
             self.streak.take_if(|streak| streak.at != tenure.lease.stored_checkpoint());
 
+            if settings.drain_until.is_some_and(|until| reached >= Some(until)) {
+                return Ok(Ending::Drained);
+            }
             if ended {
                 return self.finish(&children).await;
             }

@@ -5,12 +5,13 @@ use std::time::{Duration, SystemTime};
 use tokio::time::{Instant, sleep};
 use tracing::info;
 
-use super::Error;
 use super::catalog::Catalog;
 use super::context::Context;
 use super::origin::{Origin, by_service_clock};
 use super::retries::Retries;
+use super::{Error, InitialPosition};
 use crate::Shard;
+use crate::clock::from_epoch_millis;
 use crate::error::code;
 use crate::lease::Lease;
 use crate::lease::lineage::has_newer_lease;
@@ -56,6 +57,16 @@ async fn attempt(
     if !leases.is_empty() && leases.iter().all(|lease| lease.stream.is_none()) {
         check_java_table(context, &catalog, &leases).await?;
     }
+    match (leases.is_empty(), context.settings.initial_position) {
+        (true, InitialPosition::AtTimestamp(millis)) => {
+            catalog.warn_if_expired(context, from_epoch_millis(millis), started_at);
+        }
+        (false, InitialPosition::AtTimestamp(_) | InitialPosition::TrimHorizon) => info!(
+            "resuming from lease table {}, not from the initial position; `telekinesis reset` moves it",
+            context.table.name()
+        ),
+        _ => {}
+    }
     Ok((catalog, Origin { configured: context.settings.initial_position, started_at }))
 }
 
@@ -78,7 +89,7 @@ async fn open_table(context: &Context) -> Result<Vec<Lease>, Error> {
 }
 
 /// Java workers store no identity, so the leases themselves have to fit the stream.
-async fn check_java_table(
+pub async fn check_java_table(
     context: &Context,
     catalog: &Catalog,
     leases: &[Lease],

@@ -29,6 +29,18 @@ pub const SESSION_COUNTER: &str = "telekinesisCounter";
 pub const START_TIME: &str = "telekinesisStartTime";
 pub const STREAM: &str = "telekinesisStream";
 
+/// The attributes that place a lease in its stream, which a reset replaces.
+pub const POSITION: [&str; 8] = [
+    CHECKPOINT,
+    SUB_SEQUENCE_NUMBER,
+    OWNER_SWITCHES,
+    START_TIME,
+    STREAM,
+    PARENTS,
+    STARTING_HASH_KEY,
+    ENDING_HASH_KEY,
+];
+
 /// Ok(None) for an item that is not a lease, such as KCL 3.5's leader. An error gives the key of a
 /// lease that cannot be read: passing over it would lose its shard.
 pub fn decode(item: &Item) -> Result<Option<Lease>, String> {

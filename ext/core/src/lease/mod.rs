@@ -15,7 +15,7 @@ use std::time::SystemTime;
 use crate::ShardId;
 pub use checkpoint::{Checkpoint, Position};
 pub use held::{HeldLease, LeaseLost};
-pub use table::{Claimant, LeaseTable};
+pub use table::{Claimant, LeaseTable, next_version};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Lease {

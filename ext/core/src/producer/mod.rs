@@ -30,6 +30,7 @@ mod unsettled;
 pub use handle::{Batch, Handover, Producer};
 pub use ledger::{Admission, Pass, Stats};
 pub use record::{Accepted, Failed, Load, Notice, NoticeKind, Offer, Origin, Unsendable};
+pub use request::refuses_contents;
 pub use settings::{Context, Disposal, Settings};
 pub use sync::{Job, JobFailures, SyncProducer};
 

@@ -37,13 +37,7 @@ impl Worker {
         settings: String,
         native: Option<&Processors>,
     ) -> Result<Self, Error> {
-        let world = Environment {
-            service: connection.stream_service(ruby)?,
-            store: connection.lease_store(ruby, &table)?,
-            events: reports::events(),
-            clock: Clock::System,
-            seed: fresh_seed(),
-        };
+        let world = environment(ruby, connection, &table)?;
         let calls = Calls::default();
         let processors = match native {
             Some(native) => native.0.require(ruby)?.clone(),
@@ -102,6 +96,20 @@ impl Worker {
             None => Err(error(ruby, "internal error: the consumer panicked")),
         }
     }
+}
+
+pub fn environment(
+    ruby: &Ruby,
+    connection: &Connection,
+    table: &str,
+) -> Result<Environment, Error> {
+    Ok(Environment {
+        service: connection.stream_service(ruby)?,
+        store: connection.lease_store(ruby, table)?,
+        events: reports::events(),
+        clock: Clock::System,
+        seed: fresh_seed(),
+    })
 }
 
 pub fn consumer_error(ruby: &Ruby, failure: &consumer::Error) -> Error {

@@ -13,7 +13,7 @@ use crate::connection::Connection;
 use crate::process::fresh_seed;
 use crate::reports;
 
-fn context(ruby: &Ruby, connection: &Connection) -> Result<Context, Error> {
+pub fn context(ruby: &Ruby, connection: &Connection) -> Result<Context, Error> {
     let service = connection.stream_service(ruby)?;
     Ok(Context { service, events: reports::events(), seed: fresh_seed() })
 }
