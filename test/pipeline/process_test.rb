@@ -89,6 +89,14 @@ class PipelineProcessTest < Minitest::Test
     assert_predicate process, :success?, process.output
   end
 
+  def test_a_second_signal_gives_up_on_a_step_that_is_stuck
+    process = spawn_ruby("#{ENDLESS}class Sum; def finish = p(:stuck) && sleep; end; p :running; $pipeline.join")
+    %w[running stuck].each { process.wait_for(_1) && process.signal(:TERM) }
+
+    assert_equal Signal.list["TERM"], process.status.termsig
+    refute_includes process.stderr, "did not drain"
+  end
+
   def test_a_failure_that_nobody_joined_fails_the_exit
     process = run_ruby(ENDLESS, "broken")
 

@@ -76,7 +76,12 @@ module Telekinesis
         ask_to_stop
         @thread.join
       ensure
-        @messages << Error.new("the pipeline was interrupted before it had drained") if running?
+        abandon if running?
+      end
+
+      def abandon
+        @messages << Error.new("the pipeline was interrupted before it had drained")
+        Lifecycle.remove_consumer(self)
       end
 
       def give_up(seconds)
