@@ -1,6 +1,6 @@
 # frozen_string_literal: true
 
-require "test_helper"
+require_relative "../test_helper"
 require "logger"
 require "stringio"
 require "timeout"
@@ -12,6 +12,8 @@ class ProducerCase < Minitest::Test
   KinesisError = Telekinesis::Aws::KinesisError
   THROTTLED = FaultServer::Request::THROTTLED
   MIB = 1 << 20
+  # `rake soak` runs some tests at full size.
+  SOAK = ENV.key?("SOAK")
 
   # A failure handler that remembers its calls, and then runs its block.
   class Handler

@@ -55,7 +55,9 @@ impl Arena {
         }
     }
 
+    /// Frees the chunks that were added while others were pinned, or each repack would leave more.
     pub fn note_repacked(&mut self) {
+        while self.filled.len() > self.expected_chunks && self.reclaim().is_some() {}
         self.wants_repack = false;
         self.chunks_since_repack = 0;
     }

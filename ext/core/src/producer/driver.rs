@@ -27,7 +27,7 @@ const IDLE_AFTER: Duration = Duration::from_secs(10);
 const WARN_OF_RETRIES_AFTER: Duration = Duration::from_secs(2);
 const BETWEEN_WARNINGS: Duration = Duration::from_secs(30);
 /// Callers wait for the lock while this many records are moved.
-const REPACKED_AT_ONCE: usize = 256;
+const MOVED_AT_ONCE: usize = 512;
 
 enum Done {
     Request(Flight, Reply),
@@ -40,7 +40,7 @@ pub struct Driver {
     context: Context,
     scheduler: Scheduler,
     tasks: JoinSet<Done>,
-    /// Changes places with the ledger's intake, so that neither grows again.
+    /// Between the ledger and the scheduler.
     collected: Vec<Accepted>,
     /// When the present run of retries is next worth a warning, and when it last had a retry.
     retrying: Option<(Instant, Instant)>,
@@ -110,21 +110,19 @@ impl Driver {
 
     /// Takes the ledger's new records only when they can go, so that callers wake it seldom.
     fn collect(&mut self, now: Instant) {
-        let launching = self.scheduler.launch_at(now).is_some_and(|at| at <= now);
         let mut ledger = self.shared.lock();
-        let (hurry_before, wants_repack) = (ledger.hurry_before, ledger.arena.wants_repack());
-        let intake = &mut ledger.intake;
-        intake.wanted = self.scheduler.wanted();
-        let is_time = launching
-            || intake.is_enough()
-            || intake.due.is_some_and(|due| due <= now)
-            || intake.records.first().is_some_and(|first| first.id < hurry_before);
-        let due = is_time.then(|| intake.collect(&mut self.collected)).flatten();
+        let wants_repack = ledger.arena.wants_repack();
+        self.scheduler.hurry(ledger.hurry_before, now);
+        ledger.intake.wanted = self.scheduler.wanted();
+        let times =
+            [ledger.intake.ripe_at(ledger.hurry_before, now), self.scheduler.launch_at(now)];
         drop(ledger);
 
-        self.scheduler.hurry(hurry_before, now);
-        if let Some(due) = due {
-            self.scheduler.admit(self.collected.drain(..), due, now);
+        let mut more = times.into_iter().flatten().any(|at| at <= now);
+        while more && self.scheduler.wanted().is_some() {
+            let due = self.shared.lock().intake.collect(MOVED_AT_ONCE, &mut self.collected);
+            more = self.collected.len() == MOVED_AT_ONCE;
+            self.scheduler.admit(self.collected.drain(..), due.unwrap_or(now), now);
         }
         if wants_repack {
             self.repack();
@@ -136,7 +134,8 @@ impl Driver {
             let service = self.context.service.clone();
             self.tasks.spawn(async move { Done::Load(caught(Listing::load(&*service)).await) });
         }
-        while let Some((flight, request)) = self.scheduler.launch(now) {
+        // One at a time, so that the next is filled from a fresh collection.
+        if let Some((flight, request)) = self.scheduler.launch(now) {
             let service = self.context.service.clone();
             self.tasks
                 .spawn(async move { Done::Request(flight, caught(request.send(&*service)).await) });
@@ -146,7 +145,7 @@ impl Driver {
     fn next_work(&self, now: Instant) -> Option<Instant> {
         let mut ledger = self.shared.lock();
         ledger.intake.wanted = self.scheduler.wanted();
-        let collect_at = if ledger.intake.is_enough() { Some(now) } else { ledger.intake.due };
+        let collect_at = ledger.intake.ripe_at(ledger.hurry_before, now);
         drop(ledger);
         collect_at.into_iter().chain(self.scheduler.wake_at(now)).min()
     }
@@ -214,7 +213,7 @@ impl Driver {
             if then == Phase::Stopped {
                 ledger.advance_to(Phase::Abandoning);
             }
-            ledger.intake.collect(&mut self.collected);
+            ledger.intake.collect(usize::MAX, &mut self.collected);
         });
         let mut report = scheduler.give_up(self.collected.drain(..), reason);
         let announce = || report.announce(self.context.service.stream(), &self.context.events);
@@ -228,7 +227,7 @@ impl Driver {
     }
 
     fn repack(&mut self) {
-        for records in self.scheduler.backlog.by_address().chunks_mut(REPACKED_AT_ONCE) {
+        for records in self.scheduler.backlog.by_address().chunks_mut(MOVED_AT_ONCE) {
             let mut ledger = self.shared.lock();
             records.iter_mut().for_each(|record| ledger.arena.repack(&mut record.key_then_data));
         }

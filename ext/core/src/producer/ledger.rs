@@ -5,9 +5,9 @@ use std::mem;
 use std::sync::Arc;
 
 use serde::Serialize;
-use tokio::time::Instant;
 
 use super::arena::Arena;
+use super::intake::Intake;
 use super::record::{Accepted, Failed, Load, Notice, NoticeKind, Offer};
 use super::report::Report;
 use super::sync::JobFailures;
@@ -60,30 +60,6 @@ pub struct Stats {
     pub buffered: usize,
     pub buffered_bytes: usize,
     pub held: usize,
-}
-
-/// Records that the driver has not collected. They gather here so that it wakes once a request.
-#[derive(Default)]
-pub struct Intake {
-    pub records: Vec<Accepted>,
-    bytes: usize,
-    /// When the first of them has waited long enough.
-    pub due: Option<Instant>,
-    /// How much the driver wants to be woken for.
-    pub wanted: Load,
-}
-
-impl Intake {
-    pub fn is_enough(&self) -> bool {
-        Load { records: self.records.len(), bytes: self.bytes }.reaches(self.wanted)
-    }
-
-    /// Exchanges the records for an empty vector, and returns when they are due.
-    pub fn collect(&mut self, empty: &mut Vec<Accepted>) -> Option<Instant> {
-        mem::swap(&mut self.records, empty);
-        self.bytes = 0;
-        self.due.take()
-    }
 }
 
 pub struct Ledger {
@@ -143,23 +119,16 @@ impl Ledger {
         if admission != Admission::Accepted {
             return admission;
         }
-        let was_enough = self.intake.is_enough();
-        self.intake.records.push(Accepted {
+        let record = Accepted {
             id: self.stats.accepted,
             origin: offer.origin,
             key_then_data: self.arena.store(offer.key, offer.data),
             key_len: offer.key.len(),
-        });
-        self.intake.bytes += load.bytes;
+        };
+        self.wake_driver |= self.intake.push(record, self.settings.send_every);
         self.stats.accepted += 1;
         self.buffered += load;
         self.unsettled.open_newest();
-
-        if self.intake.due.is_none() {
-            self.intake.due = Some(Instant::now() + self.settings.send_every);
-            self.wake_driver = true;
-        }
-        self.wake_driver |= self.intake.is_enough() && !was_enough;
         admission
     }
 
@@ -338,7 +307,7 @@ impl Ledger {
 
     pub fn release_memory(&mut self) {
         self.arena.release();
-        self.intake.records.shrink_to_fit();
+        self.intake.release_memory();
     }
 
     pub fn repack_failures(&mut self) {

@@ -15,6 +15,7 @@ mod backlog;
 mod cargo;
 mod driver;
 mod handle;
+mod intake;
 mod ledger;
 mod pace;
 mod record;

@@ -79,6 +79,10 @@ impl Routes {
         waiting.map(|route| route.pace.as_ref().map_or(now, Pace::opens_at)).min()
     }
 
+    pub fn waiting_keys(&self) -> usize {
+        self.all().map(|route| route.keys.len()).sum()
+    }
+
     pub fn is_pacing(&self) -> bool {
         self.all().any(|route| route.pace.is_some())
     }

@@ -19,8 +19,8 @@ use super::shard_map::ShardMap;
 use crate::ServiceError;
 use crate::shard::hash_key;
 
-/// Records that the ledger gathers before the scheduler takes them, however many a request holds.
-const MOST_GATHERED: usize = 4096;
+/// Enough to fill any request. Holding no more keeps the table of keys in the processor's cache.
+const PLENTY_OF_KEYS: usize = 1024;
 
 pub struct Scheduler {
     settings: Settings,
@@ -109,11 +109,14 @@ impl Scheduler {
         }
     }
 
-    /// How much more would fill a request.
-    pub fn wanted(&self) -> Load {
+    /// How much more would fill a request. None if more would only wait here instead.
+    pub fn wanted(&self) -> Option<Load> {
         let (full, ready) = (self.full_request(), self.backlog.ready());
-        let wanted = if ready.reaches(full) { full } else { full - ready };
-        Load { records: wanted.records.min(MOST_GATHERED), ..wanted }
+        if !ready.reaches(full) {
+            return Some(full - ready);
+        }
+        // Behind a paced shard's records there may be others that can go.
+        (self.routes.is_pacing() || self.routes.waiting_keys() < PLENTY_OF_KEYS).then_some(full)
     }
 
     fn full_request(&self) -> Load {
