@@ -133,6 +133,10 @@ class ForwardFailuresTest < Minitest::Test
                  letters.map { _1.values_at("version", "shardId", "sequenceNumber") })
     wait_until { process.stderr.scan(/ERROR .*ALARM/).size == 4 }
     wait_until { fetch(process, "/metrics").body.match?(/dead_letters_total\S* 4$/) }
+
+    copy = kinesis.create_stream
+    cli!("put", copy, write_file("again.jsonl", lines.join("\n")), "--format", "json", *endpoints)
+    assert_equal pairs.first(4).sort, kinesis.records(copy).map { [_1.partition_key, _1.data] }.sort
   end
 
   def test_only_the_records_of_a_batch_that_fail_alone_are_given_up
@@ -169,6 +173,35 @@ class ForwardFailuresTest < Minitest::Test
 
     assert_equal %w[1 2 2], bodies(server)
     assert_empty dead_letters
+  end
+
+  # HAProxy and Apache say 408 to a connection that has been idle.
+  def test_what_a_server_says_to_an_idle_connection_is_not_taken_for_a_reply
+    listener = TCPServer.new("127.0.0.1", 0)
+    defer { listener.close }
+    forward("http://127.0.0.1:#{listener.addr[1]}", "--dead-letter", dead_letter_path, "--give-up-on", "4xx")
+
+    %w[first second].each do |data|
+      number, = put([["key", data]])
+      client = wait_until { listener.accept if listener.wait_readable(0) }
+      defer { client.close }
+      client.gets("\r\n\r\n#{data}")
+      client.write("HTTP/1.1 204 No Content\r\n\r\n")
+      wait_for_checkpoint(number)
+      client.write("HTTP/1.1 408 Request Timeout\r\nContent-Length: 0\r\n\r\n")
+    end
+    assert_empty dead_letters
+  end
+
+  def test_the_log_holds_no_secret_of_the_url_or_the_headers
+    put([%w[key data]])
+    server = endpoint { _1.number.odd? ? _1.reset : _1.reply("hidden", status: 401) }
+    process = forward("#{server.endpoint.sub("//", "//user:hidden@")}/hidden?token=hidden", "-H", "Token: hidden",
+                      "--dead-letter", dead_letter_path, "--max-attempts", "3", "--log-level", "debug")
+    process.wait_for(/ALARM/)
+
+    assert_includes process.stderr, "to #{server.endpoint}/ will be retried"
+    refute_includes process.output, "hidden"
   end
 
   def test_a_2xx_acknowledges_whatever_its_body

@@ -52,8 +52,20 @@ class MultilangChildrenTest < Minitest::Test
     assert_leaves_nothing_behind { _1.signal(:KILL) }
   end
 
+  def test_no_child_outlives_the_host_by_leaving_its_process_group
+    assert_leaves_nothing_behind("Process.setsid if data.any?\n#{STUBBORN}") { _1.signal(:KILL) }
+  end
+
   def test_no_child_outlives_a_stop_that_runs_out_of_time
     assert_leaves_nothing_behind(shutdownGraceMillis: 200) { _1.signal(:TERM) }
+  end
+
+  def test_a_child_that_keeps_dying_fails_the_health_check_and_is_counted
+    put([%w[key data]])
+    process = host("exit 1 if data.any?", "--metrics-port", "0", logWarningForTaskAfterMillis: 100)
+
+    wait_until { fetch(process, "/health").body.match?(/keeps failing: the process ended/) }
+    assert_match(/^telekinesis_processor_errors_total\S* [1-9]/, fetch(process, "/metrics").body)
   end
 
   def test_a_child_can_checkpoint_after_ctrl_c_reaches_the_whole_group
@@ -76,9 +88,9 @@ class MultilangChildrenTest < Minitest::Test
 
   private
 
-  def assert_leaves_nothing_behind(**keys)
+  def assert_leaves_nothing_behind(script = STUBBORN, **keys)
     put([%w[key data]])
-    process = host(STUBBORN, **keys)
+    process = host(script, **keys)
     pids = wait_until { heard("grandchild").first }.values_at("pid", "grandchild")
     refute(pids.any? { gone?(_1) })
     yield process

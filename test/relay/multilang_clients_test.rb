@@ -24,6 +24,15 @@ class MultilangClientsTest < Minitest::Test
                                    env: { "PYTHONPATH" => "#{PYTHON}/first" })
   end
 
+  def test_a_library_for_the_first_kcl_is_told_of_its_flag
+    put([%w[key data]])
+    kinesis.split_shard(stream)
+    process = multilang(properties_file(executableName: "python3 -B #{CHILDREN}/processor.py"),
+                        env: { "PYTHONPATH" => "#{PYTHON}/first" })
+
+    assert process.wait_for(/during shardEnded.*needs --protocol 1/)
+  end
+
   private
 
   def records = journal.select { _1["call"] == "record" }.map { _1.values_at("key", "data") }

@@ -41,6 +41,21 @@ class PropertiesTest < Minitest::Test
                  process.stderr.scan(/no effect here: (.*)/)
   end
 
+  def test_a_processors_own_keys_are_not_taken_for_ours
+    number, = put([%w[key data]])
+    own = { app: "theirs", application: "theirs", table_name: "theirs", stream: "theirs", profile: "theirs",
+            endpoint: "theirs", autoCheckpoint: "theirs" }
+    process = host("checkpoint if data.any?", **own)
+    wait_until { checkpoint == number || !process.running? }
+
+    assert_equal [[own.keys.join(", ")]], process.stderr.scan(/no effect here: (.*)/), process.stderr
+    assert_equal number, checkpoint
+  end
+
+  def test_a_processor_of_the_first_kcl_polls_by_default
+    assert_equal "GetRecords", first_read(idleTimeBetweenReadsInMillis: nil, processingLanguage: "crystal").operation
+  end
+
   def test_fan_out_is_the_default_unless_a_key_is_about_polling
     arn = "arn:aws:kinesis:us-east-1:000000000000:stream/s/consumer/c:1"
     quiet = { idleTimeBetweenReadsInMillis: nil }
@@ -58,6 +73,19 @@ class PropertiesTest < Minitest::Test
 
     assert_includes read.headers["authorization"], "/us-east-1/kinesis/"
     assert_includes tables.requests.first.headers["authorization"], "/eu-west-1/dynamodb/"
+  end
+
+  def test_the_table_does_not_follow_the_region_of_the_kinesis_client
+    { { regionName: "eu-west-1" } => "eu-west-1", {} => "eu-west-2" }.each do |keys, region|
+      tables = fault_server(dynalite)
+      read = first_read("kinesisClient.region": "us-east-1", dynamoDBEndpoint: tables.endpoint, **keys,
+                        env: { "AWS_REGION" => "eu-west-2" })
+
+      assert_includes read.headers["authorization"], "/us-east-1/kinesis/"
+      assert_includes tables.requests.first.headers["authorization"], "/#{region}/dynamodb/"
+    end
+    file = properties_file(executableName: "true", "kinesisClient.region": "us-east-1")
+    assert_refused cli("multilang", file, env: { "AWS_REGION" => "" }), /set dynamoDbClient.region too/
   end
 
   def test_the_named_provider_is_the_one_that_signs

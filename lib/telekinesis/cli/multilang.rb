@@ -28,9 +28,11 @@ module Telekinesis
 
       def call(file)
         properties = Properties.new(file)
-        settings = JSON.generate(settings(properties, File.dirname(file)))
+        dialect = dialect(properties)
+        settings = JSON.generate({ **command(properties, File.dirname(file)), dialect:, timeout: timeout(properties) })
         threads = properties.value("maxActiveThreads", Properties::INTEGER)
-        given = properties.options(options, fan_out: true)
+        # KCL 1 had no fan-out, so its applications are neither permitted it nor expecting its bill.
+        given = properties.options(options, fan_out: dialect == "2")
         refuse_options(given, :dead_letter)
         work({ concurrency: threads&.positive? ? threads : CONCURRENCY, **given }) do
           Native::Relay.multilang_host(settings)
@@ -45,15 +47,20 @@ module Telekinesis
         super
       end
 
-      def settings(properties, directory)
+      def command(properties, directory)
         # Like the daemon, it splits at spaces and uses no shell.
         name, *arguments = properties.value("executableName", Options.string(default: :required)).split
         program = find_program(name, directory) ||
                   properties.refuse("executableName #{name.inspect} is not an executable file, on PATH or beside it")
-        is_crystal = properties.value("processingLanguage", Options.string)&.match?(/\Acrystal/i)
-        { program:, arguments:, dialect: @dialect || (is_crystal ? "crystal" : "2"),
-          timeout: properties.value("timeoutInSeconds", Options.integer(1..(2**31))) }
+        { program:, arguments: }
       end
+
+      def dialect(properties)
+        is_crystal = properties.value("processingLanguage", Options.string)&.match?(/\Acrystal/i)
+        @dialect || (is_crystal ? "crystal" : "2")
+      end
+
+      def timeout(properties) = properties.value("timeoutInSeconds", Options.integer(1..(2**31)))
 
       # Amazon's launchers put the processor's directory on PATH, and it is usually that of the file.
       def find_program(name, directory)

@@ -8,16 +8,22 @@ module Telekinesis
     class Properties
       LARGEST = 1 << 20
 
-      # Keys are compared without case or underscores, so `maxRecords` is the option `max_records`.
-      def self.fold(key) = key.to_s.downcase.delete("_")
+      # The daemon's versions disagree on the case of some keys.
+      def self.fold(key) = key.to_s.downcase
 
-      rules = Consumer::Configuration::RULES
-      honoured = rules.keys - Consumer::Configuration::WITHOUT_EFFECT - %i[credentials dead_letter]
+      # Only the daemon's own keys. A processor may keep its settings in the same file, and its `endpoint` or
+      # `table_name` is not ours.
+      SAME_NAME = %i[
+        table_name worker_id initial_position_in_stream max_records idle_time_between_reads_in_millis
+        call_process_records_even_for_empty_record_list failover_time_millis max_leases_for_worker
+        max_leases_to_steal_at_one_time shard_sync_interval_millis cleanup_leases_upon_shard_completion
+        task_backoff_time_millis log_warning_for_task_after_millis shutdown_grace_millis billing_mode
+        initial_lease_table_read_capacity initial_lease_table_write_capacity kinesis_endpoint dynamodb_endpoint
+      ].freeze
       OPTIONS = {
-        **honoured.to_h { |option| [option, option] },
-        **Consumer::Configuration::ALIASES,
-        applicationName: :app, workerIdentifier: :worker_id,
-        "kinesisClient.region": :region, "kinesisClient.endpointOverride": :kinesis_endpoint,
+        **SAME_NAME.to_h { |option| [option.name.delete("_"), option] },
+        streamName: :stream, streamArn: :stream, applicationName: :app, workerIdentifier: :worker_id,
+        regionName: :region, "kinesisClient.region": :region, "kinesisClient.endpointOverride": :kinesis_endpoint,
         dynamoDBRegionName: :dynamodb_region, "dynamoDbClient.region": :dynamodb_region,
         "dynamoDbClient.endpointOverride": :dynamodb_endpoint,
         "pollingConfig.maxRecords": :max_records,
@@ -60,6 +66,7 @@ module Telekinesis
         found.merge(flags).tap do |options|
           require_key(options, :stream, "streamName")
           require_key(options, :app, "applicationName")
+          options[:dynamodb_region] ||= flags[:region] || shared_region if key?("kinesisClient.region")
           Logging.log(:warn, "#{@path}: these keys have no effect here: #{@unused.values.join(", ")}") if @unused.any?
         end
       end
@@ -67,6 +74,14 @@ module Telekinesis
       def refuse(reason) = raise(Error, "#{@path}: #{reason}")
 
       private
+
+      def key?(name) = @entries.key?(self.class.fold(name))
+
+      # The region of the lease table, which does not follow `kinesisClient.region`: a new table would skip records.
+      def shared_region
+        value("regionName", Options.string) || ENV.fetch("AWS_REGION", "")[/.+/] ||
+          refuse("kinesisClient.region does not say where the lease table is, so set dynamoDbClient.region too")
+      end
 
       def read
         text = File.binread(@path, LARGEST + 1) || ""

@@ -3,8 +3,8 @@
 
 use std::cmp::Reverse;
 use std::collections::{BinaryHeap, HashMap, VecDeque};
+use std::hash::BuildHasher;
 
-use bytestring::ByteString;
 use telekinesis_core::Record;
 
 use crate::record_json;
@@ -17,6 +17,9 @@ const LARGEST_ARRAY: usize = 1 << 20;
 
 /// Records are numbered from 0, in the order of the shard.
 type Number = u64;
+/// A key's hash. The key itself would keep the page that it first came in alive. Two keys with one
+/// hash only wait for each other.
+type Key = u64;
 
 #[derive(Default)]
 pub struct Window {
@@ -26,7 +29,7 @@ pub struct Window {
     bytes: usize,
     /// Those that wait for no earlier record of their key. The oldest goes first.
     ready: BinaryHeap<Reverse<Number>>,
-    newest_of_key: HashMap<ByteString, Number>,
+    newest_of_key: HashMap<Key, Number>,
     /// The number after the newest record that has been taken.
     frontier: Number,
     /// The last record of the unbroken run, if that has grown since it was last asked for.
@@ -35,6 +38,8 @@ pub struct Window {
 
 struct Slot {
     record: Record,
+    /// None if it need not wait for any record.
+    key: Option<Key>,
     next_of_key: Option<Number>,
     settled: bool,
 }
@@ -54,13 +59,15 @@ impl Window {
         for record in records {
             let number = self.first + self.slots.len() as Number;
             let key = record.partition_key.as_ref().filter(|_| !self.unordered);
-            match key.and_then(|key| self.newest_of_key.insert(key.clone(), number)) {
+            let key = key.map(|key| self.newest_of_key.hasher().hash_one(key));
+            match key.and_then(|key| self.newest_of_key.insert(key, number)) {
                 Some(before) => self.slot(before).next_of_key = Some(number),
                 None => self.ready.push(Reverse(number)),
             }
             self.bytes += record.data.len();
             self.slots.push_back(Slot {
                 record: record.clone(),
+                key,
                 next_of_key: None,
                 settled: false,
             });
@@ -108,14 +115,14 @@ impl Window {
     }
 
     /// Its records have been acknowledged, or are in the dead-letter file.
-    pub fn settle(&mut self, Parcel { records, numbers }: Parcel) {
-        for (record, &number) in records.iter().zip(&numbers) {
+    pub fn settle(&mut self, Parcel { numbers, .. }: Parcel) {
+        for &number in &numbers {
             let slot = self.slot(number);
             slot.settled = true;
-            match (slot.next_of_key, &record.partition_key) {
+            match (slot.next_of_key, slot.key) {
                 (Some(next), _) if numbers.binary_search(&next).is_ok() => {}
                 (Some(next), _) => self.ready.push(Reverse(next)),
-                (None, Some(key)) => drop(self.newest_of_key.remove(key)),
+                (None, Some(key)) => drop(self.newest_of_key.remove(&key)),
                 (None, None) => {}
             }
         }
@@ -196,6 +203,20 @@ mod tests {
             }
             assert!(unsettled.is_empty() && window.newest_of_key.is_empty(), "seed {seed}");
         }
+    }
+
+    #[test]
+    fn a_busy_key_keeps_no_settled_page_alive() {
+        let page = bytes::Bytes::from(b"7".to_vec());
+        let partition_key = Some(page.clone().try_into().unwrap());
+        let mut window = Window::new(false);
+        window.admit(&[Record { partition_key, ..record(0, None, 1) }, record(1, Some(7), 1)]);
+
+        let parcel = window.take(1, false).unwrap();
+        assert!(window.take(1, false).is_none());
+        window.settle(parcel);
+        window.take_run_end();
+        assert!(page.is_unique());
     }
 
     #[test]

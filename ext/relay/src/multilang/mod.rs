@@ -60,7 +60,14 @@ struct ShardHost {
 impl ShardHost {
     async fn ask(&mut self, action: Action) -> Outcome {
         let Some(child) = &mut self.child else { return Ok(()) };
-        child.ask(action).await.map_err(|fault| self.crashed(fault))
+        // The first action that the dialects differ on can come months after the start.
+        let advice = match (&action, self.settings.dialect) {
+            (Action::ShardEnded, Dialect::Current) => {
+                ". A library made for KCL 1 needs --protocol 1"
+            }
+            _ => "",
+        };
+        child.ask(action).await.map_err(|fault| self.crashed(fault + advice))
     }
 
     /// The worker's `shutdown` follows, and ends the child before its successor starts.
