@@ -7,7 +7,7 @@ use telekinesis_core::lease::item;
 use telekinesis_core::lease_store::KEY;
 use telekinesis_core::{ServiceError, memory};
 
-use crate::consumer::record;
+use crate::consumer::record::Unopened;
 use crate::convert::{define_wrapped, error, kinesis_error};
 use crate::redirect;
 
@@ -61,7 +61,8 @@ impl Backend {
         for (shard, stored) in this.0.records(&stream).map_err(refusal(ruby, "read", &stream))? {
             let mut members = Vec::with_capacity(1);
             unpack(stored, &mut members);
-            all.concat(record::wrap_all(ruby, &shard, Batch::new(members, 0, false)))?;
+            let batch = Unopened::new(&shard, Batch::new(members, 0, false));
+            all.concat(Unopened::records(ruby, &batch)?)?;
         }
         Ok(all)
     }

@@ -97,7 +97,8 @@ module Telekinesis
         end
       end
 
-      def dead_letter(shard_id, record)
+      def dead_letter(shard_id, batch)
+        record = batch.records.first
         @configuration.dead_letter.call(record, @batch_errors.delete(shard_id))
       end
 

@@ -25,9 +25,9 @@ module Telekinesis
         notify(:init, InitializationInput.new(shard_id: @shard_id, extended_sequence_number:))
       end
 
-      def process_records(records, millis_behind_latest, shard_end)
+      def process_records(batch, millis_behind_latest, shard_end)
         input = ProcessRecordsInput.new(shard_id: @shard_id, checkpointer: @checkpointer,
-                                        records:, millis_behind_latest:, shard_end:)
+                                        records: batch.records, millis_behind_latest:, shard_end:)
         @checkpointer.processing { @processor.process_records(input) }
       end
 

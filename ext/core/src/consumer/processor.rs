@@ -80,8 +80,14 @@ impl Batch {
         Self { range: 0..records.len(), page: Arc::new(records), millis_behind_latest, shard_end }
     }
 
+    #[inline]
     pub fn records(&self) -> &[Record] {
         &self.page[self.range.clone()]
+    }
+
+    /// About the memory that its records take.
+    pub fn weight(&self) -> usize {
+        super::reader::weight(self.records())
     }
 
     /// Keeps the first `count` records, and returns the others if there are any.

@@ -12,7 +12,7 @@ use telekinesis_core::consumer::{
 use tokio::sync::oneshot;
 
 use super::checkpointer::Checkpointer;
-use super::record;
+use super::record::Unopened;
 use crate::convert::define_wrapped;
 use crate::mailbox::Mailbox;
 use crate::process::ProcessBound;
@@ -99,8 +99,8 @@ impl Call {
             }
             Method::Process(batch) => {
                 let (behind, shard_end) = (batch.millis_behind_latest, batch.shard_end);
-                let records = record::wrap_all(ruby, &shard, batch);
-                ("process_records", (records, behind, shard_end).into_value_with(ruby))
+                let batch = Unopened::new(&shard, batch);
+                ("process_records", (batch, behind, shard_end).into_value_with(ruby))
             }
             Method::Shutdown(reason) => {
                 let reason = ruby.to_symbol(match reason {
@@ -111,7 +111,7 @@ impl Call {
                 ("shutdown", (reason,).into_value_with(ruby))
             }
             Method::DeadLetter(batch) => {
-                ("dead_letter", record::wrap_all(ruby, &shard, batch).into_value_with(ruby))
+                ("dead_letter", (Unopened::new(&shard, batch),).into_value_with(ruby))
             }
             Method::Forget => ("forget", ruby.ary_new().into_value_with(ruby)),
         };

@@ -5,11 +5,11 @@ mod checkpointer;
 pub mod record;
 pub mod worker;
 
-use magnus::{Error, Module, RModule, Ruby};
+use magnus::{Error, RModule, Ruby};
 
 pub fn define(ruby: &Ruby, native: RModule) -> Result<(), Error> {
     calls::define(ruby, native)?;
     checkpointer::define(ruby, native)?;
-    record::define(ruby, ruby.define_module("Telekinesis")?.define_module("Consumer")?)?;
+    record::define(ruby, native)?;
     worker::define(ruby, native)
 }

@@ -21,7 +21,7 @@ use crate::error::{Result, code};
 use crate::lease::Position;
 use crate::stream_service::{Page, StartingPoint};
 use crate::{Record, ShardId};
-pub use budget::{Budget, Reservation};
+pub use budget::{Budget, Reservation, weight};
 pub use fan_out::Registration;
 use fan_out::Subscriber;
 use polling::Poller;
