@@ -86,6 +86,17 @@ class CheckpointTest < Minitest::Test
     assert_empty log
   end
 
+  def test_a_stop_checkpoints_after_a_flush_that_outlasts_the_consumers_own_patience
+    put(1..3)
+    pipeline = start(raw: raw(:out, checkpoint_every: 600, shutdown_grace_millis: 1),
+                     out: buffer(on_flush: -> { sleep 0.2 }))
+    wait_until { pipeline.stats.dig(:out, :count) == 3 }
+    pipeline.stop
+
+    assert_predicate self, :all_checkpointed?
+    assert_empty log
+  end
+
   def test_a_shard_is_flushed_before_its_children_are_read
     put(1..3)
     @kinesis.split_shard("raw")

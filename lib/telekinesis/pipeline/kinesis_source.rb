@@ -34,13 +34,16 @@ module Telekinesis
         consumer = Threads.start("pipeline-consumer") { consume }
         checkpoint until consumer.join(@interval)
         raise @error if @error
+      ensure
+        # A failed pipeline kills this thread if a call is stuck, whose lease must not be renewed for ever.
+        @worker.shutdown if consumer
       end
 
-      # Checkpoints, and releases the leases.
+      # Checkpoints, and releases the leases. It waits for the steps for as long as the pipeline does.
       def stop
         @stopping = true
         shard_feeds.each(&:leave)
-        @worker.shutdown
+        @worker.shutdown(timeout: Float::INFINITY)
       end
 
       private
