@@ -63,6 +63,7 @@ module Telekinesis
         when nil, "-h", "--help" then $stdout.write(overview)
         when "help" then dispatch(arguments.first, ["--help"])
         when "-v", "--version" then $stdout.write("telekinesis #{VERSION}\n")
+        when /\A-/ then raise UsageError, "a command must come before #{name}"
         else COMMANDS.fetch(name) { refuse_unknown(name) }.new.start(arguments)
         end
       ensure

@@ -62,6 +62,17 @@ class PutTest < Minitest::Test
     assert_match(/line 3: its data is not Base64\n.*line 4: .*missing field `data`/, process.stderr)
   end
 
+  def test_records_that_are_sent_alone_wait_out_an_outage_and_tell_where_to_resume
+    @server = fault_server do |request|
+      request.fail_with("ServiceUnavailable", status: 503) if request.number.between?(2, 8)
+      request.fail_with("AccessDeniedException") if request.number > 9
+    end
+    line = JSON.generate(data: "eA==", partitionKey: "k", explicitHashKey: "0")
+    process = put("--format", "json", write_file("dump", "#{line}\n" * 4))
+
+    assert_match(/^Sent 2 records .* Lines from 3 on .*\ntelekinesis: .*AccessDenied/, process.stderr)
+  end
+
   def test_files_that_are_not_lines_of_text_are_refused_whole
     { "\uFEFFa\nb\n".encode("UTF-16LE") => /UTF-16/, Zlib.gzip("a\nb\n") => /gzip/, "a\rb\r" => /carriage return/ }
       .each { |input, message| assert_refused put(input:), message }

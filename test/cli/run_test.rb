@@ -71,6 +71,13 @@ class RunTest < Minitest::Test
     assert start(processor: "Jobs::Loud").wait_for("one in")
   end
 
+  def test_a_terminal_is_told_that_a_rails_app_has_the_log
+    %w[application environment].each { write_file("config/#{_1}.rb", "") }
+    screen = Dir.chdir(scratch) { on_terminal("run", "Missing", "--stream", "events", "--app", app) }
+
+    assert screen.wait_for("Logging to Rails.logger")
+  end
+
   def test_what_cannot_be_run_is_named_in_one_line
     write_file("broken.rb", "\nraise 'no database'")
     write_file("garbled.rb", "def (")

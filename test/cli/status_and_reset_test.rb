@@ -73,6 +73,15 @@ class StatusAndResetTest < Minitest::Test
     assert_equal 0, JSON.parse(on_app!("status", "--json").stdout)["max_lag_seconds"]
   end
 
+  def test_a_reset_that_a_closed_pipe_prevents_is_no_success
+    java_table
+    IO.pipe do |reader, writer|
+      reader.close
+      assert_refused on_app("reset", "--to", "oldest", "--yes", out: writer), /Nothing was changed/
+    end
+    assert_equal @checkpoint, leases.first["checkpoint"]
+  end
+
   def test_an_interrupted_reset_keeps_workers_out_until_it_is_run_again
     java_table
     failing = fault_server(dynalite) do |request|

@@ -96,6 +96,18 @@ class TailTest < Minitest::Test
     end
   end
 
+  def test_it_ends_with_its_reader_though_no_more_records_come
+    put("one")
+    IO.pipe do |reader, writer|
+      process = spawn_cli("tail", stream, "--from", "oldest", *endpoint, out: writer)
+      writer.close
+
+      assert_equal "one\n", reader.gets
+      reader.close
+      assert_equal [0, ""], [process.status.exitstatus, process.stderr]
+    end
+  end
+
   private
 
   def stream = @stream ||= kinesalite.create_stream

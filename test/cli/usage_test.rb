@@ -24,6 +24,9 @@ class UsageTest < Minitest::Test
     {
       %w[tial] => /did you mean tail\?/,
       %w[tail] => /STREAM is missing. See `telekinesis tail --help`/,
+      %w[tail -f] => /STREAM is missing/,
+      ["status", "", "--stream", "s"] => /APP is missing/,
+      %w[--region r tail a] => /a command must come before --region/,
       %w[tail a b] => /unexpected argument "b"/,
       %w[tail a --folow] => /invalid option: --folow/,
       %w[tail a --from 2026-02-30] => /--from takes oldest, latest, a time such as/,
@@ -40,6 +43,15 @@ class UsageTest < Minitest::Test
       %w[reset a --stream s --to 2999-01-01] => /in the future/,
       %w[reset a --stream s --to 1h --failover 0] => /--failover must be a positive/
     }.each { |arguments, message| assert_refused cli(*arguments), message, status: 2 }
+  end
+
+  def test_a_failure_or_an_interrupt_while_it_loads_shows_no_backtrace
+    { 'raise LoadError, "no library"' => [1, "no library\n"], "raise Interrupt" => [130, ""] }.each do |code, outcome|
+      write_file("telekinesis/cli.rb", code)
+      process = spawn_process(RbConfig.ruby, "-I", scratch, COMMAND.last)
+
+      assert_equal outcome, [process.status.exitstatus, process.stderr]
+    end
   end
 
   def test_a_service_that_cannot_be_reached_or_lacks_the_stream_gets_one_line

@@ -68,8 +68,8 @@ module Telekinesis
 
       def check_count(arguments)
         parameters = method(:call).parameters
-        kind, name = parameters[arguments.size]
-        raise UsageError, "#{name.upcase} is missing" if kind == :req
+        (_, name), = parameters.zip(arguments).find { |(kind, _), given| kind == :req && given.to_s.empty? }
+        raise UsageError, "#{name.upcase} is missing" if name
         raise UsageError, "unexpected argument #{arguments[parameters.size].inspect}" if arguments[parameters.size]
       end
 

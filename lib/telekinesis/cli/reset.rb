@@ -31,8 +31,7 @@ module Telekinesis
         check_flags
         native = admin(app, **{ failover: @failover }.compact)
         plan = JSON.parse(native.plan_reset(JSON.generate(Times.native(@to))), symbolize_names: true)
-        show(**plan)
-        confirm(app) unless @yes
+        propose(app, plan)
         apply(native)
         CLI.say("Reset #{app} to #{target}. Its workers can be started.")
         true
@@ -59,7 +58,15 @@ module Telekinesis
 
       def target = @to.is_a?(Time) ? Times.stamp(@to) : Times::POSITIONS.key(@to)
 
-      def show(old:, new:, is_javas:)
+      # For other commands a closed pipe is a success.
+      def propose(app, plan)
+        show(**plan)
+        confirm(app) unless @yes
+      rescue Errno::EPIPE
+        raise Error, "Nothing was changed, since the output was closed before the positions were shown."
+      end
+
+      def show(old:, new:, is_java_only:)
         before = old.to_h { |row| [row[:shard_id], [checkpoint(row), lag(row)]] }
         others = @to == "LATEST" ? "(skipped)" : "(after its parents)"
         cells = (before.keys | new).sort.map do |id|
@@ -67,7 +74,7 @@ module Telekinesis
         end
         Reporter.flush
         $stdout.write([*Terminal.table([%w[SHARD OLD LAG NEW], *cells]), ""].join("\n"))
-        return unless is_javas && @to != "TRIM_HORIZON"
+        return unless is_java_only && @to != "TRIM_HORIZON"
 
         Logging.log(:warn, "Java workers ignore the time in a lease: for latest they start when they take it, and " \
                            "for a TIME they need it in their own configuration")

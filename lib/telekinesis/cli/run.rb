@@ -49,7 +49,9 @@ module Telekinesis
 
       # A Rails app has a logger of its own.
       def configure_logging
-        super if @log_level || !rails?
+        return super if @log_level || !rails?
+
+        CLI.say("Logging to Rails.logger. `--log-level info` logs here instead.") if $stderr.tty?
       end
 
       def load_file(name)

@@ -1,5 +1,7 @@
 # frozen_string_literal: true
 
+require "fcntl"
+
 require_relative "command"
 
 module Telekinesis
@@ -35,6 +37,7 @@ module Telekinesis
         from = origin
         shard = look_at(stream, connection)
         CLI.say("Waiting for new records. `--from oldest` shows earlier ones.") if from == "LATEST" && $stdout.tty?
+        exit_with_reader
         print_records(connection, from: Times.native(from), until: until_millis, shard:)
         true
       end
@@ -45,6 +48,7 @@ module Telekinesis
         parser.on("--from POSITION", "latest, oldest or a TIME. Default: latest, or oldest",
                   "if there is nothing to wait for") { @from = Times.position("--from", _1) }
         parser.on("--until TIME", "Only records that arrived before then") { @until = Times.time("--until", _1) }
+        parser.on("-f", "--follow", "Wait for new records, which is the default") { @follow = true }
         parser.on("--no-follow", "End at the newest record") { @follow = false }
         parser.on("--shard ID", "Only this shard, by its id or its number") { @shard = _1 }
         parser.on("--json", "An object for each record, with its data in Base64") { @json = true }
@@ -68,6 +72,13 @@ module Telekinesis
         return wanted if ids.include?(wanted)
 
         raise Error, "Stream #{stream} has no shard #{wanted}. Its shards go from #{ids.min} to #{ids.max}."
+      end
+
+      # Or `tail | head` would wait for one more record. A pipe's writing end is "readable" once it has no reader.
+      def exit_with_reader
+        return unless $stdout.stat.pipe? && ($stdout.fcntl(Fcntl::F_GETFL) & Fcntl::O_ACCMODE) == Fcntl::O_WRONLY
+
+        Threads.start("pipe") { exit!(true) if IO.select([$stdout]) } # rubocop:disable Lint/IncompatibleIoSelectWithFiberScheduler
       end
 
       def print_records(connection, **range)

@@ -37,7 +37,7 @@ module Telekinesis
         chunk = String.new
         nil while @native.push(@input.readpartial(CHUNK_BYTES, chunk))
       rescue EOFError
-        @read_all = @native.push(nil)
+        @native.push(nil)
       rescue SystemCallError => e
         @read_error = e
       ensure
@@ -78,8 +78,7 @@ module Telekinesis
       end
 
       def summarise(progress)
-        sent, refused, unconfirmed = progress.values_at(:sent, :refused, :first_unconfirmed)
-        resume_at = unconfirmed || (progress[:lines_read] + 1 unless @read_all)
+        sent, refused, resume_at = progress.values_at(:sent, :refused, :first_unconfirmed)
         $stderr.write(Terminal.fresh_line)
         return if resume_at ? sent.zero? : refused.zero? && !$stderr.tty?
 

@@ -152,7 +152,7 @@ async fn a_java_table_keeps_what_is_not_ours() {
     let leader = Item::from(leader.map(|(name, text)| (name.into(), item::string(text))));
     rig.backend.put_item(TABLE, leader.clone()).unwrap();
 
-    assert!(rig.admin().plan_reset(TrimHorizon).await.unwrap().is_javas);
+    assert!(rig.admin().plan_reset(TrimHorizon).await.unwrap().is_java_only);
     reset(&rig.admin(), TrimHorizon).await.unwrap();
     let items = rig.items();
     assert_eq!(items[0], leader);

@@ -22,7 +22,8 @@ use lines::{Lines, Unreadable};
 
 /// How long requests may fail while none has ever passed. After one has, an outage is waited out.
 const PATIENCE_AT_FIRST: Duration = Duration::from_secs(2);
-const RETRIES_OF_A_LONE_RECORD: u64 = 20;
+/// About as long, for a record that is sent alone.
+const RETRIES_OF_A_LONE_RECORD: u64 = 5;
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -55,7 +56,6 @@ pub enum Failure {
 
 #[derive(Clone, Debug, Default, Serialize)]
 pub struct Progress {
-    pub lines_read: u64,
     pub bytes_read: u64,
     pub sent: u64,
     pub waiting: u64,
@@ -100,11 +100,13 @@ impl Upload {
     /// Returns once each line that was read is confirmed, refused or given up.
     pub async fn run(&self, input: mpsc::Receiver<Input>) {
         let send = async {
+            let mut next_line = Some(1);
             let finish = async {
-                self.feed(input).await;
+                self.feed(input, &mut next_line).await;
                 self.producer.drained().await;
             };
             self.abandoned.run_until_cancelled(finish).await;
+            next_line.inspect(|&line| self.note_unconfirmed(line));
             self.producer.close(Duration::ZERO).await;
         };
         tokio::join!(send, self.hear_failures());
@@ -125,7 +127,8 @@ impl Upload {
         self.failure.lock().clone()
     }
 
-    async fn feed(&self, mut input: mpsc::Receiver<Input>) {
+    /// `next_line` follows the lines that have been taken, and is None once all of them have.
+    async fn feed(&self, mut input: mpsc::Receiver<Input>, next_line: &mut Option<u64>) {
         let (mut lines, mut scratch) = (Lines::default(), Vec::new());
         let mut random = fastrand::Rng::with_seed(self.seed);
         while let Some(input) = input.recv().await {
@@ -146,10 +149,11 @@ impl Upload {
                 if let Err(reason) = sent {
                     self.refuse(number, reason).await;
                 }
-                self.progress.lock().lines_read = number;
+                *next_line = Some(number + 1);
             }
-            if let Input::Chunk(chunk) = input {
-                self.progress.lock().bytes_read += chunk.len() as u64;
+            match input {
+                Input::Chunk(chunk) => self.progress.lock().bytes_read += chunk.len() as u64,
+                Input::End => *next_line = None,
             }
         }
     }
@@ -179,15 +183,22 @@ impl Upload {
 
     async fn send_alone(&self, entry: Entry) -> Result<(), String> {
         self.producer.flush().await;
-        match self.singly.put(&entry).await {
-            Ok(_) => self.progress.lock().sent += 1,
-            Err(error) if refuses_contents(&error) => return Err(error.to_string()),
-            Err(error) => {
+        while let Err(error) = self.singly.put(&entry).await {
+            if refuses_contents(&error) {
+                return Err(error.to_string());
+            }
+            if !(error.is_retryable() && self.is_worth_waiting_out(&error)) {
                 self.fail(Failure::Service(error));
-                std::future::pending().await
+                return std::future::pending().await;
             }
         }
+        self.progress.lock().sent += 1;
         Ok(())
+    }
+
+    /// Until the stream has shown that it is there, the endpoint may simply be wrong.
+    fn is_worth_waiting_out(&self, error: &ServiceError) -> bool {
+        self.progress().sent > 0 || error.is_throttling()
     }
 
     async fn hear_failures(&self) {
@@ -199,8 +210,7 @@ impl Upload {
                 NoticeKind::RecordsFailed => false,
                 NoticeKind::Retrying => {
                     let since = failing_since.get_or_insert_with(Instant::now);
-                    let has_worked = self.progress().sent > 0 || error.is_throttling();
-                    !has_worked && since.elapsed() > PATIENCE_AT_FIRST
+                    !self.is_worth_waiting_out(error) && since.elapsed() > PATIENCE_AT_FIRST
                 }
             };
             if is_hopeless {
@@ -213,14 +223,16 @@ impl Upload {
                     NoticeKind::RecordsFailed if !error.is(CLOSED) => {
                         self.refuse(line, error.to_string()).await;
                     }
-                    _ => {
-                        let first = &mut self.progress.lock().first_unconfirmed;
-                        *first = Some(first.map_or(line, |first| first.min(line)));
-                    }
+                    _ => self.note_unconfirmed(line),
                 }
             }
             self.producer.finish_notice(true);
         }
+    }
+
+    fn note_unconfirmed(&self, line: u64) {
+        let first = &mut self.progress.lock().first_unconfirmed;
+        *first = Some(first.map_or(line, |first| first.min(line)));
     }
 
     async fn refuse(&self, line: u64, reason: String) {

@@ -99,7 +99,7 @@ impl Admin {
     async fn check(&self, catalog: &Catalog, leases: &[Lease]) -> Result<(), Error> {
         let unstamped = |lease: &Lease| Lease { reset_to: None, ..lease.clone() };
         catalog.check(&self.context, &leases.iter().map(unstamped).collect::<Vec<_>>())?;
-        if is_javas(leases) {
+        if is_java_only(leases) {
             self.retrying(|| check_java_table(&self.context, catalog, leases)).await?;
         }
         Ok(())
@@ -125,6 +125,6 @@ impl Admin {
 }
 
 /// Whether no worker of ours has held any of these leases.
-fn is_javas(leases: &[Lease]) -> bool {
+fn is_java_only(leases: &[Lease]) -> bool {
     !leases.is_empty() && leases.iter().all(|lease| lease.stream.is_none())
 }

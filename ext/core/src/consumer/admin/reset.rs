@@ -11,7 +11,7 @@ use futures::{StreamExt, TryStreamExt, stream};
 use serde::Serialize;
 use tokio::time::{Instant, sleep};
 
-use super::{Admin, Row, Survey, WAVE, is_javas};
+use super::{Admin, Row, Survey, WAVE, is_java_only};
 use crate::clock::{epoch_millis, from_epoch_millis};
 use crate::consumer::{Error, InitialPosition};
 use crate::lease::{Checkpoint, Lease, item, next_version};
@@ -29,7 +29,7 @@ pub struct Plan {
     /// The shards that reading would begin with.
     pub new: Vec<ShardId>,
     /// Whether only Java workers have used the table.
-    pub is_javas: bool,
+    pub is_java_only: bool,
     #[serde(skip)]
     target: InitialPosition,
     #[serde(skip)]
@@ -59,7 +59,7 @@ impl Admin {
         Ok(Plan {
             old: self.rows(&survey).await,
             new: first_shards(listing, target).map(|shard| shard.id.clone()).collect(),
-            is_javas: is_javas(leases),
+            is_java_only: is_java_only(leases),
             target,
             leases: survey.leases,
         })
