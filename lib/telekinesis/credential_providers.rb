@@ -10,7 +10,7 @@ module Telekinesis
     class << self
       # Keeps the provider alive until the Rust side lets go of the number.
       def register(provider)
-        Threads.start_once("credentials") { loop { serve(*Native.next_provider_call) } }
+        Threads.start_once("credentials", replace: true) { loop { serve(*Native.next_provider_call) } }
         holder = [provider]
         @providers[holder.object_id] = holder # rubocop:disable Lint/HashCompareByIdentity -- the id is the number
         holder.object_id
@@ -29,9 +29,7 @@ module Telekinesis
       def ask(provider, request)
         request.answer(JSON.generate(read(provider)))
       rescue Exception => e # rubocop:disable Lint/RescueException -- it becomes the request's error
-        # NoMethodError quotes its receiver, which here holds the secret.
-        detail = e.is_a?(NameError) ? "undefined #{e.name}" : e.message
-        request.refuse(Logging.printable("#{provider.class}#credentials failed with #{e.class}: #{detail}"))
+        request.refuse(Logging.printable("#{provider.class}#credentials failed with #{Error.describe(e)}"))
       end
 
       def read(provider)

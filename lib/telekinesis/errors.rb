@@ -2,7 +2,13 @@
 
 module Telekinesis
   # The base of every error that this gem raises, other than ArgumentError.
-  class Error < RuntimeError; end
+  class Error < RuntimeError
+    # The class and message of an exception from the application's code.
+    # A NameError's own message quotes its receiver, which may be a record or a secret.
+    #
+    # @api private
+    def self.describe(error) = "#{error.class}: #{error.is_a?(NameError) ? "undefined #{error.name}" : error.message}"
+  end
 
   module Aws
     # What the service, or the network, said to one request. It is the cause of a {KinesisError}.

@@ -10,17 +10,13 @@ module Telekinesis
   module Lifecycle
     # Handlers that pass records to each other's producers could otherwise keep the process alive for ever.
     MOST_ROUNDS = 32
+    # A drain that itself raises would otherwise be tried for ever.
+    MOST_INTERRUPTIONS = 32
     SECONDS_BETWEEN_LOOKS = 0.01
 
     # `Process.daemon` ends the parent without running its exit hooks.
     module FlushBeforeDaemon
-      def daemon(*)
-        Lifecycle.with_producers_drained do |errors|
-          raise Producer::DeliveryError.merge(errors) unless errors.empty?
-
-          super
-        end
-      end
+      def daemon(*) = Lifecycle.with_producers_drained { super }
     end
 
     Producing = Struct.new(:connection, :close_timeout)
@@ -45,10 +41,12 @@ module Telekinesis
         @consumers.delete(consumer)
       end
 
+      # @return [Boolean] false if the last exit hook has run, so that nothing would drain the engine
       def add_producer(engine, connection, close_timeout)
         @producers.keys.select(&:finished?).each { |finished| @producers.delete(finished) }
         @producers[engine] = Producing.new(connection, close_timeout)
         arm
+        Thread.main.alive?
       end
 
       def producer_connections = our_producers.transform_values(&:connection)
@@ -59,7 +57,8 @@ module Telekinesis
       # @param urgent [Boolean] for a failure handler, which the drain itself waits for
       def admit(wait:, urgent:)
         until urgent || !@draining_thread&.alive? || @draining_thread == Thread.current
-          return false unless wait
+          # The drain waits for the reporter, whose logger or listeners may put.
+          return false if !wait || Threads.current?("reporter")
 
           sleep SECONDS_BETWEEN_LOOKS
         end
@@ -67,12 +66,17 @@ module Telekinesis
         Thread.main.alive? && @rounds < MOST_ROUNDS
       end
 
-      # Yields an error for each producer that had records left over, while other threads' puts wait.
+      # Other threads' puts wait until it returns.
+      #
+      # @raise [Producer::DeliveryError] instead of yielding, if records are left over
       def with_producers_drained
-        @draining_thread = Thread.current
-        yield drain_producers
-      ensure
-        @draining_thread = nil
+        draining do |drain|
+          drain.wait
+          errors = drain.take_leftovers
+          raise Producer::DeliveryError.merge(errors) unless errors.empty?
+
+          yield
+        end
       end
 
       private
@@ -89,15 +93,23 @@ module Telekinesis
       def wind_down(reason)
         @armed = false
         @rounds += 1
-        begin
+        interruption = exception_from do
           stop_consumers
-        ensure
-          with_producers_drained { |errors| fail_exit(errors, reason) }
+          # A logger or a listener may put what it hears.
+          Reporter.flush
         end
-      rescue SignalException
-        # A second Ctrl-C ends the wait, but must not hide what is lost.
-        fail_exit(drain_producers(patient: false), reason)
-        raise
+        draining do |drain|
+          interruption = wait_through_interruptions(drain) || interruption
+          fail_exit(drain.take_leftovers, interruption || reason)
+        end
+        raise interruption if interruption
+      end
+
+      def exception_from
+        yield
+        nil
+      rescue Exception => e # rubocop:disable Lint/RescueException -- it is raised once the records are safe
+        e
       end
 
       # All are asked before any is awaited. No thread is started, since a child forked from a thread cannot.
@@ -107,20 +119,25 @@ module Telekinesis
         consumers.each(&:stop_and_wait)
       end
 
-      # They drain side by side, so each timeout counts from now.
-      def drain_producers(patient: true)
-        began = now
-        producers = our_producers.transform_values(&:close_timeout)
-        producers.each_key(&:shutdown)
-        producers.each { |engine, timeout| engine.close(patient ? [began + timeout - now, 0].max : 0) }
-        Reporter.flush
-        producers.filter_map { |engine, _| leftovers_of(engine) }
+      def draining
+        @draining_thread = Thread.current
+        yield Producer::Drain.new(our_producers.transform_values(&:close_timeout))
+      ensure
+        @draining_thread = nil
       end
 
-      def leftovers_of(engine)
-        engine.raise_leftovers
-      rescue Producer::DeliveryError => e
-        e
+      # A repeated TERM, a trap that exits and a thread that aborts all raise here. Only Ctrl-C ends the wait.
+      #
+      # @return [Exception, nil] the last that was raised
+      def wait_through_interruptions(drain)
+        latest = nil
+        MOST_INTERRUPTIONS.times do
+          break unless (raised = exception_from { drain.wait })
+
+          drain.expire if raised.is_a?(Interrupt)
+          latest = raised
+        end
+        latest
       end
 
       def fail_exit(errors, reason)
@@ -130,8 +147,6 @@ module Telekinesis
         errors.each { |error| $stderr.write("#{error.message} (#{error.class})\n") }
         exit(false) if reason.nil? || (reason.is_a?(SystemExit) && reason.success?)
       end
-
-      def now = Process.clock_gettime(Process::CLOCK_MONOTONIC)
     end
 
     arm

@@ -2,6 +2,7 @@
 
 require_relative "producer/settings"
 require_relative "producer/delivery_error"
+require_relative "producer/drain"
 require_relative "producer/noop_failure_handler"
 require_relative "producer/warn_failure_handler"
 require_relative "producer/failure_dispatcher"

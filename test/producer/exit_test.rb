@@ -138,4 +138,78 @@ class ExitTest < ProducerCase
     refute_predicate script, :success?
     assert_match(/Could not deliver 1 record/, script.stderr)
   end
+
+  def test_nothing_but_ctrl_c_ends_the_wait_at_exit
+    { "" => Signal.list["TERM"], "trap('TERM') { exit }" => nil,
+      "trap('TERM') { Thread.new { Thread.main.raise IOError } }" => nil }.each do |setup, termsig|
+      server, gate = gated_server
+      script = spawn_script(server, <<~RUBY)
+        #{setup}
+        TracePoint.new(:raise) { puts "interrupted" if Thread.current == Thread.main }.enable
+        build(ordered: true, send_every_ms: 600_000).put_all([%w[k 1], %w[k 2]])
+      RUBY
+      wait_until { server.requests.any? }
+      script.signal("TERM")
+      script.wait_for("interrupted")
+      gate.close
+
+      assert_equal [termsig, %w[1 2]], [script.status.termsig, values_at(server)], script.output
+    end
+  end
+
+  def test_a_trap_that_exits_during_the_wait_hides_no_loss
+    gate = Queue.new
+    server = fault_server { gate.pop || _1.fail_with("AccessDeniedException") }
+    script = spawn_script(server, "trap('TERM') { exit puts('trapped').nil? }; build(send_every_ms: 1e6).put('k', 1)")
+    wait_until { server.requests.any? }
+    script.signal("TERM")
+    script.wait_for("trapped")
+    gate.close
+
+    assert_equal 1, script.status.exitstatus
+    assert_match(/Could not deliver 1 record/, script.stderr)
+  end
+
+  def test_a_listener_may_put_until_the_drain_and_is_then_refused
+    script = run_script(server = fault_server, <<~RUBY)
+      metrics = build(send_every_ms: 600_000)
+      exiting = Queue.new
+      at_exit { exiting.close }
+      Telekinesis.subscribe("producer.batch") { exiting.pop || puts(metrics.put("key", "metric")) }
+      Telekinesis::Producer::SyncProducer.create(OPTIONS).put("key", "event")
+    RUBY
+
+    assert_equal [%w[true false], %w[event metric]], [script.stdout.split, values_at(server)]
+  end
+
+  def test_a_producer_that_starts_as_the_last_hook_ends_accepts_nothing
+    script = run_script(fault_server, <<~RUBY)
+      require "logger"
+      STARTING = Queue.new
+      Telekinesis::Logging.capture(logger = Logger.new(nil))
+      # A producer that starts asks for the level.
+      def logger.debug? = (STARTING.close && (sleep 0.01 while Thread.main.alive?) if Thread.current.name == "late")
+      producer = build
+      Thread.new do
+        Thread.current.name = "late"
+        Thread.handle_interrupt(Object => :never) { p producer.put("key", "value") }
+      end
+      STARTING.pop
+    RUBY
+
+    assert_equal "false\n", script.stdout, script.output
+  end
+
+  def test_a_program_that_kills_every_other_thread_still_gets_credentials_for_the_drain
+    run_script(server = fault_server, <<~RUBY)
+      keys = Struct.new(:access_key_id, :secret_access_key).new("id", "secret")
+      provider = Struct.new(:credentials).new(keys)
+      build(credentials: provider, send_every_ms: 600_000).put("key", "value")
+      others = Thread.list - [Thread.current]
+      sleep 0.01 until others.all?(&:stop?)
+      others.each(&:kill).each(&:join)
+    RUBY
+
+    assert_equal ["value"], values_at(server)
+  end
 end

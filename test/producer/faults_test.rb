@@ -103,4 +103,11 @@ class FaultsTest < ProducerCase
 
     assert(wait_until { log.match?(/retrying records for stream events: ServiceUnavailable/) })
   end
+
+  def test_a_put_that_times_out_is_logged_at_once
+    server = fault_server { _1.hang if _1.number == 1 }
+    sync_producer(server, request_timeout: 0.5, retries: Float::INFINITY).put("key", "value")
+
+    assert_match(/retrying records for stream events: TimeoutError/, log)
+  end
 end

@@ -53,7 +53,11 @@ class ForkTest < ProducerCase
 
   def test_forking_while_threads_produce
     forks = SOAK ? 200 : 20
-    script = spawn_script(server = fault_server, <<~RUBY)
+    # The server has a thread for each connection.
+    server = fault_server do |request|
+      request.entries.each { assert_equal (Thread.current[:sender] ||= _1), _1, "two processes share a connection" }
+    end
+    script = spawn_script(server, <<~RUBY)
       producer = build(queue_size: 1000, send_every_ms: 1)
       2.times { Thread.new { loop { producer.put("parent", "") && sleep(0.0002) } } }
       wait = ->(child) { Process.wait2(child).last.success? }

@@ -13,9 +13,9 @@ class MemoryTest < ProducerCase
   RUBY
 
   def test_a_server_that_refuses_everything_costs_at_most_twice_the_buffer_and_then_gets_it_all
-    [100, 1000, 200_000].each do |size|
+    { 100 => :outage, 1000 => :throttling, 200_000 => :outage, MIB - 8 => :throttling }.each do |size, refusal|
       each_thread = (SOAK && size > 100 ? 1024 * MIB : 24 * MIB) / size / 8
-      @refusing = true
+      @refusal = refusal
       script = spawn_script(counting_server, PRELUDE + <<~RUBY)
         value = "x" * #{size}
         putter = ->(thread, key = +"") { #{each_thread}.times { producer.put(key.replace("\#{_1 * 8 + thread}"), value) } }
@@ -25,11 +25,11 @@ class MemoryTest < ProducerCase
         threads.each(&:join)
       RUBY
       growth = script.wait_for(/grew (-?\d+)/)[1].to_i
-      @refusing = false
+      @refusal = nil
 
       assert_predicate script.wait(timeout: 900), :success?, script.output
       assert_equal "\1" * (each_thread * 8), @arrivals
-      assert_growth "#{size} B records refused", growth, 2 * BUFFER
+      assert_growth "#{size} B records, #{refusal}", growth, 2 * BUFFER
     end
   end
 
@@ -112,12 +112,20 @@ class MemoryTest < ProducerCase
     fault_server(record: false) do |request|
       fault&.call(request)
       next if request.answered?
-      next request.fail_with("ServiceUnavailable", status: 503) if @refusing && !request.raw_body.include?('"warm"')
 
       keys = request.raw_body.scan(/"PartitionKey":"(\w+)"/).flatten
-      lock.synchronize { keys.each { count_arrival(_1.to_i) unless _1 == "warm" } }
-      request.reply(%({"Records":[#{Array.new(keys.size, '{"ShardId":"shard","SequenceNumber":"1"}').join(",")}]}))
+      case (@refusal unless keys == ["warm"])
+      when :outage then request.fail_with("ServiceUnavailable", status: 503)
+      when :throttling then reply_to_each(request, keys, ErrorCode: THROTTLED)
+      else
+        lock.synchronize { keys.each { count_arrival(_1.to_i) unless _1 == "warm" } }
+        reply_to_each(request, keys, ShardId: "shard", SequenceNumber: "1")
+      end
     end
+  end
+
+  def reply_to_each(request, keys, outcome)
+    request.reply(%({"Records":[#{Array.new(keys.size, JSON.generate(outcome)).join(",")}]}))
   end
 
   def count_arrival(number)

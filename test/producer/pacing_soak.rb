@@ -12,9 +12,9 @@ class PacingSoak < ProducerCase
   def test_three_times_the_capacity_on_offer
     producer = async_producer(server = limited_server, retry_interval: 1)
     capacity = SHARDS * RECORDS_A_SECOND
-    began = monotonic_now
+    @began = monotonic_now
     offered = 0
-    while (elapsed = monotonic_now - began) < SECONDS
+    while (elapsed = monotonic_now - @began) < SECONDS
       producer.put(offered += 1, "x" * 100) while offered < elapsed * 3 * capacity
       sleep 0.005
     end
@@ -29,7 +29,7 @@ class PacingSoak < ProducerCase
 
   private
 
-  # Each shard takes its limit in each second of the clock, which the in-memory backend's token bucket does not model.
+  # Each shard takes its limit in each whole second, which the in-memory backend's token bucket does not model.
   def limited_server
     taken = Hash.new(0)
     lock = Mutex.new
@@ -42,7 +42,7 @@ class PacingSoak < ProducerCase
 
   def place(entry, taken)
     shard = (Digest::MD5.hexdigest(entry.key).to_i(16) * SHARDS) >> 128
-    return { ErrorCode: THROTTLED } if (taken[[shard, monotonic_now.floor]] += 1) > RECORDS_A_SECOND
+    return { ErrorCode: THROTTLED } if (taken[[shard, (monotonic_now - @began).floor]] += 1) > RECORDS_A_SECOND
 
     { ShardId: "shard-#{shard}", SequenceNumber: "1" }
   end

@@ -82,7 +82,7 @@ module Telekinesis
       # @raise [DeliveryError] if records were given up and no handler took them
       def flush(timeout: nil)
         seconds = Options.value(:timeout, timeout, SECONDS)
-        wait_for { |engine| engine.flush(seconds).tap { raise_held(engine) } }
+        wait_for { |engine| engine.flush(seconds).tap { engine.raise_held } }
       end
 
       # Stops accepting and drains the buffer. What is left at the deadline is given up. It may be called again.
@@ -96,7 +96,7 @@ module Telekinesis
         wait_for do |engine|
           drained = engine.close(seconds)
           Reporter.flush
-          raise_held(engine)
+          engine.raise_held
           drained
         end
       end
@@ -142,19 +142,12 @@ module Telekinesis
         engine.nil? || (!engine.handler_thread? && yield(engine))
       end
 
-      def raise_held(engine)
-        # The engine remembers each thread that lost a record until that thread is told, which a dead one never is.
-        untold = engine.untold_threads
-        engine.forget_threads(untold - Thread.list.map(&:__id__)) unless untold.empty?
-        engine.raise_held
-      end
-
       def running_engine = (@engine if @engine&.ours?)
 
       # An engine that accepts records, or nil. There is a new one after a fork, and after the flush at exit.
       def open_engine
         until (engine = @engine)&.open?
-          handler = FailureDispatcher.current?
+          handler = Threads.current?(FailureDispatcher::THREAD)
           may_start = !@closed && !engine&.handler_thread? && Lifecycle.admit(wait: !@rejecting, urgent: handler)
           # A handler that ignored a false would lose its records.
           raise Error, "the producer for stream #{stream} is closing, and cannot take records" if handler && !may_start
@@ -167,7 +160,8 @@ module Telekinesis
 
       def start_engine(stale)
         engine = Native::AsyncEngine.new(@connection.open, @settings, @rejecting)
-        Lifecycle.add_producer(engine, @connection, @close_timeout)
+        return engine.shutdown unless Lifecycle.add_producer(engine, @connection, @close_timeout)
+
         FailureDispatcher.new(engine, @failure_handler, stream).start if @failure_handler
         return engine.shutdown if !install(stale, engine) || @closed
 

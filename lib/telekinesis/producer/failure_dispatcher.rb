@@ -7,21 +7,16 @@ module Telekinesis
     # @api private
     class FailureDispatcher
       REQUEST_METHODS = %i[on_kinesis_error on_kinesis_failure].freeze
-      THREAD_MARK = :telekinesis_failure_dispatcher
+      THREAD = "failures"
 
-      class << self
-        # @return [Object] the handler, if it has the methods of one
-        def check(handler)
-          missing = []
-          missing << "on_record_failure" unless handler.respond_to?(:on_record_failure)
-          missing << REQUEST_METHODS.join(" or ") if REQUEST_METHODS.none? { |name| handler.respond_to?(name) }
-          raise ArgumentError, "failure_handler: must answer #{missing.join(", and ")}" unless missing.empty?
+      # @return [Object] the handler, if it has the methods of one
+      def self.check(handler)
+        missing = []
+        missing << "on_record_failure" unless handler.respond_to?(:on_record_failure)
+        missing << REQUEST_METHODS.join(" or ") if REQUEST_METHODS.none? { |name| handler.respond_to?(name) }
+        raise ArgumentError, "failure_handler: must answer #{missing.join(", and ")}" unless missing.empty?
 
-          handler
-        end
-
-        # Whether the current thread serves some producer's handler.
-        def current? = Thread.current.thread_variable?(THREAD_MARK)
+        handler
       end
 
       def initialize(engine, handler, stream)
@@ -30,15 +25,7 @@ module Telekinesis
         @stream = stream
       end
 
-      def start
-        Threads.start("failures") do
-          Thread.current.thread_variable_set(THREAD_MARK, true)
-          finished = serve
-        ensure
-          # The thread was killed, by the handler or from outside, and the producer still needs one.
-          start if !finished && @engine.ours? && Thread.main.alive?
-        end
-      end
+      def start = Threads.start(THREAD, replace: true) { serve }
 
       private
 
@@ -47,7 +34,6 @@ module Telekinesis
         while @engine.ours? && (notice = @engine.next_notice)
           dispatch(*notice)
         end
-        true
       end
 
       def dispatch(kind, records, cause = nil)
@@ -58,9 +44,7 @@ module Telekinesis
       rescue Exception => e # rubocop:disable Lint/RescueException -- whatever it is, the records were not taken
         raise unless @engine.ours?
 
-        # NoMethodError quotes its receiver, which may be a record.
-        detail = e.is_a?(NameError) ? "undefined #{e.name}" : e.message
-        Logging.log(:error, "#{name} for stream #{@stream} raised #{e.class}: #{detail}", backtrace: e.backtrace)
+        Logging.log(:error, "#{name} for stream #{@stream} raised #{Error.describe(e)}", backtrace: e.backtrace)
       ensure
         @engine.finish_notice(taken || false)
       end

@@ -1,5 +1,6 @@
 //! The callers' side of a producer. Every wait here is safe to cancel.
 
+use std::collections::BTreeSet;
 use std::mem;
 use std::ops::{Deref, DerefMut};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
@@ -227,16 +228,13 @@ impl Producer {
     }
 
     /// The callers for which `hand_over` has news.
-    pub fn untold_callers(&self) -> Vec<u64> {
+    pub fn untold_callers(&self) -> BTreeSet<u64> {
         self.0.lock().untold.keys().copied().collect()
     }
 
     /// For callers that no longer exist.
-    pub fn forget_callers(&self, callers: &[u64]) {
-        let mut ledger = self.0.lock();
-        for caller in callers {
-            ledger.untold.remove(caller);
-        }
+    pub fn forget_callers(&self, callers: &BTreeSet<u64>) {
+        self.0.lock().untold.retain(|caller, _| !callers.contains(caller));
     }
 }
 

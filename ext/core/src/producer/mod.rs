@@ -27,6 +27,7 @@ mod settings;
 mod shard_map;
 mod sync;
 mod unsettled;
+mod warnings;
 
 pub use handle::{Batch, Handover, Producer};
 pub use ledger::{Admission, Pass, Stats};

@@ -9,7 +9,7 @@ use tokio::time::Instant;
 use super::backlog::Key;
 use crate::backoff::Backoff;
 use crate::error::{Result, code};
-use crate::{HashRange, Shard, ShardId, StreamService};
+use crate::{HashRange, ServiceError, Shard, ShardId, StreamService};
 
 const REFRESH_AFTER: Duration = Duration::from_secs(30);
 const TRUSTED_FOR: Duration = Duration::from_secs(60);
@@ -34,7 +34,7 @@ pub struct ShardMap {
     /// Closed shards too: a reply may name one that has closed since.
     ranges: BTreeMap<ShardId, HashRange>,
     trusted_until: Instant,
-    /// The last load, if there was one, allowed aggregation.
+    /// No load has ruled out aggregation, or a later one has allowed it again.
     promising: bool,
     loading: bool,
     /// When the current load began, or the next one may.
@@ -97,7 +97,11 @@ impl ShardMap {
 
     pub fn finish_load(&mut self, listing: &Result<Listing>, seed: u64, now: Instant) {
         (self.loading, self.loaded_at) = (false, now);
-        self.promising = listing.as_ref().is_ok_and(|listing| listing.placed_by_key);
+        // Sending singly for a passing error would throttle a stream that needs aggregates.
+        let keeps_old_map =
+            self.allows_packing(now) && listing.as_ref().is_err_and(ServiceError::is_retryable);
+        self.promising =
+            keeps_old_map || listing.as_ref().is_ok_and(|listing| listing.placed_by_key);
         let gap = match listing {
             Ok(Listing { shards, .. }) => {
                 self.ranges =
@@ -112,6 +116,7 @@ impl ShardMap {
                 self.backoff.get_or_insert_with(fresh).next_pause()
             }
         };
-        self.load_at = now + gap;
+        // Once the old map lapses, records wait for this load.
+        self.load_at = if keeps_old_map { self.trusted_until.min(now + gap) } else { now + gap };
     }
 }

@@ -8,6 +8,7 @@ use tokio::time::{Instant, sleep};
 use super::driver::caught;
 use super::record::{Notice, NoticeKind};
 use super::report::{failure_event, retry_event};
+use super::warnings::Warnings;
 use super::{Context, Disposal, Producer, Settings};
 use crate::error::Result;
 use crate::events::Event;
@@ -19,6 +20,7 @@ const MOST_IDLE_PRODUCERS: usize = 16;
 pub struct SyncProducer {
     settings: Settings,
     context: Context,
+    warnings: Arc<Warnings>,
     spare: Mutex<Spare>,
 }
 
@@ -32,7 +34,7 @@ impl SyncProducer {
     pub fn new(settings: Settings, context: Context) -> Self {
         let spare = Spare { random: fastrand::Rng::with_seed(context.seed), producers: Vec::new() };
         let settings = Settings { disposal: Disposal::Caller, ..settings };
-        Self { settings, context, spare: Mutex::new(spare) }
+        Self { settings, context, warnings: Arc::default(), spare: Mutex::new(spare) }
     }
 
     /// Sends one record with `PutRecord`.
@@ -56,6 +58,7 @@ impl SyncProducer {
                 return outcome;
             }
             events.emit(|| retry_event(stream, 1, error));
+            self.warnings.note_retry(stream, error, Instant::now());
             let seed = self.spare().random.u64(..);
             sleep(self.settings.pause(failures, seed)).await;
         }

@@ -5,7 +5,7 @@ use std::time::Duration;
 use telekinesis_core::error::code;
 use telekinesis_core::faults::{Effect, Fault, Operation};
 use telekinesis_core::producer::{Producer, Settings};
-use tokio::time::{Instant, sleep};
+use tokio::time::{Instant, sleep, sleep_until, timeout_at};
 
 use crate::rig::{LATENCY, MIB, Rig, STREAM, error, put, put_many, settings, slow, up_to};
 
@@ -129,6 +129,26 @@ async fn without_a_listing_records_go_singly_and_soon() {
         assert_eq!((rig.numbers(), stored(&rig)), (up_to(100), 100));
         assert!(began.elapsed() < Duration::from_secs(3));
     }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_refresh_that_fails_ends_packing_only_once_the_map_is_old() {
+    let mut listings = 0..;
+    let rig = Rig::with_faults(1, move |call| {
+        let fails = call == Operation::ListShards && listings.next() > Some(0);
+        slow(if fails { Effect::Fail(error("LimitExceededException")) } else { Effect::None })
+    });
+    let producer = packer(&rig);
+    let mut packed = Vec::new();
+    for second in 0..70 {
+        let (before, next_second) = (stored(&rig), Instant::now() + Duration::from_secs(1));
+        put_many(&producer, second * 10..second * 10 + 10, 10).await;
+        timeout_at(next_second, producer.flush()).await.unwrap();
+        packed.push(stored(&rig) - before == 1);
+        sleep_until(next_second).await;
+    }
+    assert_eq!((&packed[..60], &packed[61..]), (&[true; 60][..], &[false; 9][..]));
+    assert_eq!(rig.numbers(), up_to(700));
 }
 
 #[tokio::test(start_paused = true)]

@@ -81,8 +81,9 @@ impl Engine {
     pub fn hand_back(&self, ruby: &Ruby, held: Option<Handover<'_>>, unqueued: RArray) -> Error {
         // Building the error runs Ruby code, and so perhaps a trap that forks.
         let mut held = ProcessBound::new(held);
-        let built =
-            delivery_error(ruby, &self.stream, held.get().and_then(Option::as_ref), unqueued);
+        let built = self.forget_dead_threads(ruby).and_then(|()| {
+            delivery_error(ruby, &self.stream, held.get().and_then(Option::as_ref), unqueued)
+        });
         if let (Ok(_), Some(held)) = (&built, held.get_mut()) {
             held.take().into_iter().for_each(Handover::complete);
         }
@@ -106,12 +107,17 @@ impl Engine {
         this.raise_held_for(ruby, NOBODY)
     }
 
-    fn untold_threads(ruby: &Ruby, this: &Self) -> Result<Vec<u64>, Error> {
-        Ok(this.producer.require(ruby)?.untold_callers())
-    }
-
-    fn forget_threads(ruby: &Ruby, this: &Self, ids: Vec<u64>) -> Result<(), Error> {
-        this.producer.require(ruby)?.forget_callers(&ids);
+    /// The ledger remembers a thread that lost a record until it is told, which a dead one never is.
+    fn forget_dead_threads(&self, ruby: &Ruby) -> Result<(), Error> {
+        // Before the list, so that a thread that starts meanwhile is in neither.
+        let mut dead = self.producer.require(ruby)?.untold_callers();
+        if dead.is_empty() {
+            return Ok(());
+        }
+        for thread in ruby.class_thread().funcall::<_, _, RArray>("list", ())? {
+            dead.remove(&thread.funcall("__id__", ())?);
+        }
+        self.producer.require(ruby)?.forget_callers(&dead);
         Ok(())
     }
 
@@ -190,8 +196,6 @@ pub fn define(ruby: &Ruby, native: RModule) -> Result<(), Error> {
     class.define_method("shutdown", method!(Engine::shutdown, 0))?;
     class.define_method("raise_held", method!(Engine::raise_held, 0))?;
     class.define_method("raise_leftovers", method!(Engine::raise_leftovers, 0))?;
-    class.define_method("untold_threads", method!(Engine::untold_threads, 0))?;
-    class.define_method("forget_threads", method!(Engine::forget_threads, 1))?;
     class.define_method("ours?", method!(Engine::is_ours, 0))?;
     class.define_method("open?", method!(Engine::is_open, 0))?;
     class.define_method("finished?", method!(Engine::is_finished, 0))?;

@@ -59,8 +59,11 @@ impl Scheduler {
     pub fn finish_load(&mut self, listing: &Result<Listing>, now: Instant) {
         let map = self.map.as_mut().expect("only a map is loaded");
         map.finish_load(listing, self.random.u64(..), now);
-        let usable = listing.as_ref().ok().filter(|listing| listing.placed_by_key);
-        self.routes.adopt(usable.map(|listing| listing.shards.as_slice()));
+        if !map.is_promising() {
+            self.routes.adopt(None);
+        } else if let Ok(listing) = listing {
+            self.routes.adopt(Some(&listing.shards));
+        }
         for (flight, reply) in mem::take(&mut self.unjudged) {
             self.settle(&flight, reply, now);
         }
