@@ -36,12 +36,21 @@ class CheckpointerTest < ConsumerCase
     kinesis.create_stream("other", shards: 2)
     Telekinesis::Producer::SyncProducer.create(stream: "other", endpoint: kinesis).put("b", "foreign")
     refused = [[sequence_numbers.last], [sequence_numbers.first, 1], [sequence_numbers.first, -1], ["SHARD_END"], [""],
-               [1.5], kinesis.records("other")]
+               [1.5], [1], kinesis.records("other")]
     processing(max_records: 1) do |input|
       assert_raises(ArgumentError) { input.checkpointer.checkpoint(*refused.shift) } while refused.any?
     end
 
     assert_equal [[], "TRIM_HORIZON"], [refused, checkpoint]
+  end
+
+  def test_a_position_from_before_the_resumption_changes_nothing
+    put("1", "2")
+    processing { |input| input.checkpointer.checkpoint }
+    put("3")
+    processing { |input| input.checkpointer.checkpoint(sequence_numbers.first) }
+
+    assert_equal [%w[1 2 3], sequence_numbers[1]], [delivered, checkpoint]
   end
 
   def test_reading_resumes_in_the_middle_of_an_aggregate

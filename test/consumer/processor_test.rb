@@ -1,6 +1,7 @@
 # frozen_string_literal: true
 
 require_relative "consumer_case"
+require "digest"
 
 class ProcessorTest < ConsumerCase
   CHECKPOINT = ->(input) { input.checkpointer.checkpoint }
@@ -19,6 +20,17 @@ class ProcessorTest < ConsumerCase
     assert_equal kinesis.records("events"), records.map(&:dup)
     assert_equal sequence_numbers, [record.to_h.fetch(:sequence_number)]
     refute_includes record.inspect, "\\xFF"
+  end
+
+  # The Java KCL drops such an aggregate.
+  def test_the_members_of_an_aggregate_are_delivered_whatever_shard_their_keys_belong_to
+    keys = [*"a".."z"]
+    message = keys.map.with_index { |key, index| "\x0A\x01#{key}\x1A\x05\x08#{index.chr}\x1A\x01#{key}" }.join
+    kinesis.create_stream("wide", shards: 4)
+    kinesis.put("wide", "key", "\xF3\x89\x9A\xC2".b + message + Digest::MD5.digest(message))
+    kinesis.drain("wide", &scripted)
+
+    assert_equal keys, delivered
   end
 
   def test_a_stop_and_a_restart_repeat_nothing
@@ -103,6 +115,18 @@ class ProcessorTest < ConsumerCase
 
     assert_equal [["bad", ArgumentError], ["worse", ArgumentError]], dead
     assert_equal [1, 3, 4, 6], done
+  end
+
+  def test_narrowing_repeats_nothing_that_the_processor_checkpointed
+    put(*%w[1 2 bad 4 5 worse 7])
+    dead = []
+    done = []
+    start(dead_letter: ->(record, _) { dead << record.data }, max_attempts: 1) do
+      Block.new { |records, checkpointer| records.each { (done << Integer(_1.data)) && checkpointer.checkpoint(_1) } }
+    end
+    wait_for_last_checkpoint
+
+    assert_equal [%w[bad worse], [1, 2, 4, 5, 7]], [dead, done]
   end
 
   def test_a_dead_letter_handler_that_raises_skips_nothing

@@ -19,7 +19,7 @@ module Telekinesis
       # @param position [Record, String, Integer, nil] a record or its sequence number. Nothing means, inside
       #   `process_records`, through this batch, and anywhere else through the last batch that returned.
       # @raise [LeaseLostError] if this processor no longer has the shard
-      # @raise [ArgumentError] for a position beyond what was delivered
+      # @raise [ArgumentError] for a position outside what was delivered
       def checkpoint(position = nil, sub_sequence_number = nil)
         case position
         when nil then @native.through_batch(Thread.current.equal?(@processing_thread))

@@ -26,14 +26,31 @@ impl Catalog {
     }
 
     pub async fn list_shards(&self, context: &Context) -> Result<Vec<Shard>, Error> {
-        let listing = context.service.list_shards().await;
-        let mut listing = listing.map_err(context.stream_error("list the shards of"))?;
-        listing
-            .retain(|shard| context.settings.only_shard.as_ref().is_none_or(|id| *id == shard.id));
+        let listing = list_unverified(context).await?;
+        self.verify_identity(context).await?;
+        Ok(listing)
+    }
+
+    /// A whole fleet lists again and again during a reshard, and an account may describe its streams
+    /// only 20 times a second. Another stream of this name could add only shards without parents.
+    pub async fn follow_reshard(
+        &self,
+        context: &Context,
+        known: &[Shard],
+    ) -> Result<Vec<Shard>, Error> {
+        let listing = list_unverified(context).await?;
+        let newest = known.iter().map(|shard| &shard.id).max();
+        if listing.iter().any(|shard| Some(&shard.id) > newest && shard.parents.is_empty()) {
+            self.verify_identity(context).await?;
+        }
+        Ok(listing)
+    }
+
+    async fn verify_identity(&self, context: &Context) -> Result<(), Error> {
         if Self::look_up(context).await?.identity != self.identity {
             return Err(context.mismatch("the stream has been deleted and created again".into()));
         }
-        Ok(listing)
+        Ok(())
     }
 
     /// For a time that someone has asked to read from.
@@ -69,4 +86,11 @@ impl Catalog {
         }
         Ok(())
     }
+}
+
+async fn list_unverified(context: &Context) -> Result<Vec<Shard>, Error> {
+    let listing = context.service.list_shards().await;
+    let mut listing = listing.map_err(context.stream_error("list the shards of"))?;
+    listing.retain(|shard| context.settings.only_shard.as_ref().is_none_or(|id| *id == shard.id));
+    Ok(listing)
 }

@@ -5,8 +5,8 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 
 use super::tenure::Tenure;
-use crate::ShardId;
 use crate::lease::{Checkpoint, LeaseLost, Position};
+use crate::{Record, ShardId};
 
 #[derive(Clone)]
 pub struct Checkpointer {
@@ -15,9 +15,20 @@ pub struct Checkpointer {
 }
 
 struct Progress {
+    resumed_from: Option<Position>,
+    first_delivered: Option<Position>,
     delivered: Option<Position>,
     returned: Option<Position>,
     revoked: bool,
+}
+
+impl Progress {
+    /// Any other number may be none of the shard's, and Kinesis would refuse to resume from it.
+    fn includes(&self, at: &Position) -> bool {
+        let at = Some(at);
+        let is_delivered = self.first_delivered.as_ref() <= at && at <= self.delivered.as_ref();
+        is_delivered || at <= self.resumed_from.as_ref()
+    }
 }
 
 #[derive(Clone, Debug)]
@@ -37,7 +48,7 @@ pub enum CheckpointError {
     )]
     LeaseLost { shard: String, cause: LeaseLost },
     #[error(
-        "Cannot checkpoint {shard} at {position}, which is beyond the records delivered so far."
+        "Cannot checkpoint {shard} at {position}, which is outside the records delivered so far."
     )]
     NotDelivered { shard: String, position: String },
 }
@@ -45,7 +56,13 @@ pub enum CheckpointError {
 impl Checkpointer {
     pub(super) fn new(tenure: Arc<Tenure>, from: &Checkpoint) -> Self {
         let at = from.position();
-        let progress = Progress { delivered: at.cloned(), returned: at.cloned(), revoked: false };
+        let progress = Progress {
+            resumed_from: at.cloned(),
+            first_delivered: None,
+            delivered: at.cloned(),
+            returned: at.cloned(),
+            revoked: false,
+        };
         Self { tenure, progress: Arc::new(Mutex::new(progress)) }
     }
 
@@ -84,7 +101,7 @@ impl Checkpointer {
             }
             Through::Delivered => Ok(progress.delivered.clone()),
             Through::Returned => Ok(progress.returned.clone()),
-            Through::Position(at) if Some(&at) <= progress.delivered.as_ref() => Ok(Some(at)),
+            Through::Position(at) if progress.includes(&at) => Ok(Some(at)),
             Through::Position(at) => Err(CheckpointError::NotDelivered {
                 shard: self.tenure.name(),
                 position: at.sequence_number.to_string(),
@@ -92,8 +109,10 @@ impl Checkpointer {
         }
     }
 
-    pub(super) fn deliver(&self, last: Position) {
-        self.progress.lock().delivered = Some(last);
+    pub(super) fn deliver(&self, first: &Record, last: &Record) {
+        let progress = &mut *self.progress.lock();
+        progress.first_delivered.get_or_insert_with(|| Position::of(first));
+        progress.delivered = Some(Position::of(last));
     }
 
     pub(super) fn batch_returned(&self) {

@@ -13,6 +13,7 @@ use super::context::Context;
 use super::origin::Origin;
 use super::retries::Retries;
 use crate::Shard;
+use crate::error::code;
 use crate::lease::Lease;
 use crate::lease::balance::{Policy, Sighting, scan_interval};
 use crate::lease::lineage::Lineage;
@@ -63,14 +64,13 @@ impl Coordinator {
                     (retries, context.stats.lock().stall) = (None, None);
                     pause
                 }
-                Err(error)
-                    if error.can_pass() || (settled && matches!(error, Error::Service { .. })) =>
-                {
+                Err(error) if is_worth_retrying(&error, settled) => {
                     let retries = retries.get_or_insert_with(|| Retries::new(&context));
                     if retries.failing_for() >= context.settings.stall_after {
                         context.stats.lock().stall = Some(error.to_string());
                     }
-                    retries.after(&error)
+                    // Each round begins with a scan, and more of those would deepen any throttling.
+                    retries.after(&error).max(self.interval)
                 }
                 Err(error) => {
                     context.fail(error);
@@ -145,10 +145,12 @@ impl Coordinator {
 
     async fn relist(&mut self, leases: &[Lease]) -> Result<(), Error> {
         let context = &self.context;
-        let is_due = Instant::now() >= self.relist_at;
-        if is_due || Lineage::trace(leases, &self.listing).listing_is_behind {
+        // A stream that is still being created can be listed with no shards.
+        if Instant::now() >= self.relist_at || self.listing.is_empty() {
             self.listing = self.catalog.list_shards(context).await?.into();
             self.relist_at = Instant::now() + context.settings.listing_interval;
+        } else if Lineage::trace(leases, &self.listing).listing_is_behind {
+            self.listing = self.catalog.follow_reshard(context, &self.listing).await?.into();
         }
         Ok(())
     }
@@ -218,6 +220,13 @@ impl Coordinator {
             self.clean_up_at = Instant::now() + AFTER_REFUSED_CLEAN_UP;
         }
     }
+}
+
+/// `settled` is whether the worker's start-up is over.
+fn is_worth_retrying(error: &Error, settled: bool) -> bool {
+    let Error::Service { cause, .. } = error else { return false };
+    // The stream and the table have been found, but word of a new one takes a moment to spread.
+    settled || cause.is_retryable() || cause.is(code::RESOURCE_NOT_FOUND)
 }
 
 /// Tries conditional writes until `wanted` have passed, or until so many have been refused that

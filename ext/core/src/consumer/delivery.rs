@@ -14,7 +14,7 @@ use super::{
     Assignment, Batch, Checkpointer, Crash, Outcome, Processor, Reporter, ShardState,
     ShutdownReason, Through,
 };
-use crate::lease::{Checkpoint, LeaseLost, Position};
+use crate::lease::{Checkpoint, LeaseLost};
 
 /// Longer than any usual interval between checkpoints.
 const TIME_TO_FIRST_CHECKPOINT: Duration = Duration::from_secs(300);
@@ -105,8 +105,8 @@ impl Delivery {
 
     pub async fn process(&mut self, turn: Turn<'_>, batch: &Batch) -> Result<(), Halt> {
         self.tenure.enter(ShardState::Processing);
-        if let Some(last) = batch.records().last() {
-            self.checkpointer.deliver(Position::of(last));
+        if let Some((first, last)) = batch.records().first().zip(batch.records().last()) {
+            self.checkpointer.deliver(first, last);
             self.unsettled_since.get_or_insert_with(Instant::now);
         }
         let began = Instant::now();

@@ -12,10 +12,10 @@ use super::delivery::{Delivery, Halt, Turn};
 use super::reader::{Fetched, ReadAhead};
 use super::tenure::{Stall, Tenure};
 use super::{Batch, Crash, Error, ShardState};
-use crate::ShardId;
 use crate::backoff::Backoff;
 use crate::clock::epoch_millis;
 use crate::lease::{Checkpoint, Position};
+use crate::{Record, ShardId};
 
 const LONGEST_CRASH_PAUSE: Duration = Duration::from_secs(30);
 const BETWEEN_SHARD_END_OFFERS: Duration = Duration::from_secs(2);
@@ -196,9 +196,15 @@ impl ShardTask {
         let mut ahead = Vec::new();
         loop {
             self.retire(halt).await;
-            match failed.split_off(failed.records().len().div_ceil(2)) {
-                Some(right) => ahead.extend([right, failed]),
-                None => self.dead_letter(failed).await?,
+            // What the processor checkpointed before it crashed is done with.
+            let stored = tenure.lease.stored_checkpoint();
+            let is_done = |record: &Record| stored.position().is_some_and(|at| at.covers(record));
+            match (failed.records().partition_point(is_done), failed.records().len()) {
+                (0, 1) => self.dead_letter(failed).await?,
+                (0, all) => {
+                    ahead.extend(failed.split_off(all.div_ceil(2)).into_iter().chain([failed]))
+                }
+                (done, _) => ahead.extend(failed.split_off(done)),
             }
             (failed, halt) = loop {
                 let Some(batch) = ahead.pop() else { return Ok(()) };

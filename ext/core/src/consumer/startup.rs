@@ -80,9 +80,10 @@ async fn open_table(context: &Context) -> Result<Vec<Lease>, Error> {
         }
         if pause.is_zero() {
             info!("creating lease table {}", context.table.name());
-            let created = context.table.store().create_table(context.settings.billing).await;
-            created.map_err(context.table_error("create"))?;
         }
+        // Each time, since DynamoDB answers the same for a table that is still being deleted.
+        let created = context.table.store().create_table(context.settings.billing).await;
+        created.map_err(context.table_error("create"))?;
         sleep(pause).await;
         pause = (pause + TABLE_POLL).min(LONGEST_TABLE_POLL);
     }

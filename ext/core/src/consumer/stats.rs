@@ -34,7 +34,22 @@ pub struct ShardStats {
     /// How far the last read was behind the newest record, in seconds.
     pub lag: Option<f64>,
     pub records: u64,
+    /// The newest reason why it is stalled.
     pub stall: Option<String>,
+    #[serde(skip)]
+    pub(super) earlier_stalls: Vec<String>,
+}
+
+impl ShardStats {
+    pub(super) fn begin_stall(&mut self, reason: String) {
+        self.earlier_stalls.extend(self.stall.replace(reason));
+    }
+
+    pub(super) fn end_stall(&mut self, reason: &str) {
+        self.earlier_stalls.extend(self.stall.take());
+        self.earlier_stalls.retain(|other| other != reason);
+        self.stall = self.earlier_stalls.pop();
+    }
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, Serialize)]

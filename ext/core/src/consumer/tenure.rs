@@ -100,7 +100,7 @@ impl Tenure {
     pub fn stall(self: &Arc<Self>, reason: String) -> Stall {
         warn!("{} is stalled: {reason}", self.name());
         self.emit(|shard| Event::Stall { shard, reason: reason.clone() });
-        self.count(|shard, _| shard.stall = Some(reason.clone()));
+        self.count(|shard, _| shard.begin_stall(reason.clone()));
         Stall(self.clone(), reason)
     }
 
@@ -126,6 +126,6 @@ pub struct Stall(Arc<Tenure>, String);
 
 impl Drop for Stall {
     fn drop(&mut self) {
-        self.0.count(|shard, _| drop(shard.stall.take_if(|reason| *reason == self.1)));
+        self.0.count(|shard, _| shard.end_stall(&self.1));
     }
 }

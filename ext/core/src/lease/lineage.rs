@@ -39,7 +39,7 @@ impl<'a> Lineage<'a> {
         for index in (0..nodes.len()).rev() {
             let children = || nodes[index].children.iter().map(|&child| &nodes[child]);
             let leased = children().any(|child| child.lease.is_some() || child.leased_below);
-            let started = children().any(|child| child.is_started() || child.started_below);
+            let started = children().any(Node::is_under_way);
             (nodes[index].leased_below, nodes[index].started_below) = (leased, started);
         }
 
@@ -67,7 +67,7 @@ impl<'a> Lineage<'a> {
             (Some(lease), listed) if lease.is_finished() => {
                 let childless = listed.is_some() && node.children.is_empty();
                 self.listing_is_behind |= childless;
-                let taken_over = node.children.iter().all(|&child| nodes[child].is_started());
+                let taken_over = node.children.iter().all(|&child| nodes[child].is_under_way());
                 if taken_over && !childless && !node.leased_above {
                     self.spent.push(lease);
                 }
@@ -96,6 +96,11 @@ impl<'a> Lineage<'a> {
 impl Node<'_> {
     fn is_started(&self) -> bool {
         self.lease.is_some_and(Lease::is_started)
+    }
+
+    /// Whether the application has got this far, even if the shard's own lease is gone by now.
+    fn is_under_way(&self) -> bool {
+        self.is_started() || self.started_below
     }
 }
 

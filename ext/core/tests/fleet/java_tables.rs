@@ -69,12 +69,12 @@ async fn it_resumes_from_each_stage_of_a_split_and_a_merge() {
     }
 }
 
-/// An extra check, where the tables of real KCLs are at hand. Only the sequence numbers are changed.
+/// Only the sequence numbers are changed.
 #[tokio::test(start_paused = true)]
 async fn it_resumes_from_each_stage_of_the_tables_that_real_kcls_wrote() {
-    let data = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../../shared/data/lease-tables");
-    for file in std::fs::read_dir(data).into_iter().flatten() {
-        let path = file.unwrap().path();
+    let data = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fleet/recorded_tables");
+    for version in ["1.6.1", "2.5.8", "3.1.3"] {
+        let path = data.join(format!("kcl-{version}.json"));
         let recording: Value = serde_json::from_slice(&std::fs::read(&path).unwrap()).unwrap();
         for (stage, tables) in recording["stages"].as_object().unwrap() {
             resumes_from(&format!("{}, {stage}", path.display()), |fleet| {
@@ -107,6 +107,18 @@ fn renumbered(mut stored: Item, fleet: &Fleet) -> Item {
         stored.insert(item::CHECKPOINT.into(), string(fleet.halfway(&lease.shard).as_str()));
     }
     stored
+}
+
+/// KCL 1.x deletes finished leases in any order.
+#[tokio::test(start_paused = true)]
+async fn a_finished_lease_is_cleaned_up_even_if_its_childrens_went_first() {
+    let mut fleet = history(2).await;
+    fleet.forgive(|id, _| id != shard(3));
+    fleet.inherit(fleet.java_lease(0, &ShardEnd));
+    fleet.inherit(fleet.java_lease(3, &fleet.halfway(&shard(3))));
+    fleet.start(1);
+    fleet.resumes_exactly("a gap").await;
+    assert_eq!(fleet.leases().len(), 1);
 }
 
 #[tokio::test(start_paused = true)]

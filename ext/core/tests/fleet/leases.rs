@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
 
 use parking_lot::Mutex;
 use telekinesis_core::ServiceError;
@@ -12,6 +13,7 @@ use telekinesis_core::lease::item;
 use tokio::time::{Instant, sleep};
 
 use crate::fleet::{Fleet, STREAM, TABLE, ordinary, seconds};
+use crate::reading::count;
 
 /// Has the operation suffer the effect until the time in the returned cell.
 pub fn afflict(fleet: &mut Fleet, operation: Operation, effect: Effect) -> Arc<Mutex<Instant>> {
@@ -192,6 +194,73 @@ async fn a_table_that_exists_needs_no_permission_to_create_one() {
     fleet.start(1);
     fleet.evens_out().await;
     assert_eq!(fleet.ledger().requests.get("create_table"), None);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_table_that_is_still_being_deleted_is_created_once_it_has_gone() {
+    let mut fleet = Fleet::new(1);
+    fleet.start(1);
+    // DynamoDB says that it exists to CreateTable, and that it does not to Scan.
+    let store = fleet.backend().lease_store(TABLE);
+    while store.delete_table().await.is_err() {
+        sleep(Duration::from_millis(1)).await;
+    }
+    fleet.evens_out().await;
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_new_table_or_stream_that_is_not_found_everywhere_yet_is_waited_for() {
+    for operation in [Operation::ListShards, Operation::Create, Operation::Update] {
+        let mut fleet = Fleet::new(1);
+        let until = afflict(&mut fleet, operation, failure(code::RESOURCE_NOT_FOUND));
+        *until.lock() = Instant::now() + seconds(3);
+        fleet.start(1);
+        fleet.evens_out().await;
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn failures_bring_no_more_scans() {
+    let mut fleet = Fleet::new(5000);
+    (fleet.settings.max_leases, fleet.settings.listing_interval) = (1, seconds(1));
+    let until = afflict(&mut fleet, Operation::ListShards, failure("LimitExceededException"));
+    fleet.start(1);
+    fleet.within(seconds(30), |fleet| fleet.backend().items(TABLE).len() == 5000).await.unwrap();
+    *until.lock() = Instant::now() + seconds(60);
+    fleet.ledger().requests.clear();
+    sleep(seconds(30)).await;
+    // A table of this size is scanned every five seconds.
+    assert!(fleet.ledger().requests["scan"] <= 7, "{:?}", fleet.ledger().requests);
+}
+
+/// An account may describe its streams only 20 times a second.
+#[tokio::test(start_paused = true)]
+async fn a_reshard_is_followed_without_describing_the_stream() {
+    let mut fleet = Fleet::new(4);
+    let descriptions = count(&mut fleet, Operation::Describe);
+    fleet.start(3);
+    fleet.evens_out().await;
+    descriptions.store(0, Ordering::Relaxed);
+    for shard in 0..4 {
+        fleet.split(shard * 2);
+        fleet.load(seconds(3)).await;
+    }
+    fleet.catches_up().await;
+    assert_eq!(descriptions.load(Ordering::Relaxed), 0);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_stopping_worker_renews_until_its_last_checkpoint() {
+    let mut fleet = Fleet::new(1);
+    fleet.mishaps = Arc::new(|serials| (seconds(if serials == [0] { 20 } else { 0 }), Ok(())));
+    fleet.write(1).await;
+    fleet.start(1);
+    sleep(seconds(1)).await;
+    fleet.start(1);
+    assert_eq!(fleet.members.remove(0).stop().await, Ok(Stopped::Cleanly));
+    fleet.evens_out().await;
+    fleet.catches_up().await;
+    assert_eq!(fleet.ledger().repeats(), 0);
 }
 
 #[tokio::test(start_paused = true)]

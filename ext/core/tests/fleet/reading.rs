@@ -31,7 +31,7 @@ async fn assert_gets_only_what_is_owed(fleet: &Fleet) {
     assert!(fleet.ledger().records.iter().all(|record| record.is_owed || record.deliveries == 0));
 }
 
-fn count(fleet: &mut Fleet, operation: Operation) -> Arc<AtomicUsize> {
+pub fn count(fleet: &mut Fleet, operation: Operation) -> Arc<AtomicUsize> {
     let calls = Arc::new(AtomicUsize::new(0));
     let counted = calls.clone();
     fleet.plan = Arc::new(move |call| {
@@ -151,6 +151,20 @@ async fn hung_processors_are_reported_and_starve_no_other_shard() {
     assert!(
         fleet.ledger().records.iter().all(|record| record.is_committed == is_well(&record.shard))
     );
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_processor_that_keeps_failing_slowly_stays_stalled() {
+    let mut fleet = Fleet::new(1);
+    fleet.mishaps = Arc::new(|serials| match serials {
+        [] => (Duration::ZERO, Ok(())),
+        _ => (seconds(70), Err(Crash("Injected.".into()))),
+    });
+    fleet.write(1).await;
+    fleet.start(1);
+    sleep(seconds(150)).await;
+    let is_healthy = |fleet: &Fleet| fleet.members[0].worker.stats().problems().is_empty();
+    assert_eq!(fleet.within(seconds(300), is_healthy).await, None);
 }
 
 #[tokio::test(start_paused = true)]
