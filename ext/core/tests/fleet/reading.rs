@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
 
+use parking_lot::Mutex;
 use telekinesis_core::clock::epoch_millis;
 use telekinesis_core::consumer::{Crash, InitialPosition};
 use telekinesis_core::error::code;
@@ -193,6 +194,25 @@ async fn a_shard_that_is_behind_is_read_at_the_limit_of_the_service() {
     // A hundred pages at five a second, and hardly a call throttled.
     assert!(fleet.catches_up().await < seconds(22));
     assert!(reads.load(Ordering::Relaxed) < 105, "{reads:?}");
+}
+
+#[tokio::test(start_paused = true)]
+async fn pages_are_small_for_a_quick_processor_and_grow_for_a_slow_one() {
+    for (pause, records) in [(0, 10..=11), (2, 40..=43)] {
+        let mut fleet = Fleet::new(1);
+        fleet.record_bytes = 100_000;
+        let sizes = Arc::new(Mutex::new(Vec::new()));
+        let noted = sizes.clone();
+        fleet.mishaps = Arc::new(move |serials| {
+            noted.lock().push(serials.len());
+            (seconds(pause), Ok(()))
+        });
+        fleet.write(300).await;
+        fleet.start(1);
+        fleet.catches_up().await;
+        // After `init`, and the pages that were read before the size and the pace were known.
+        assert!(records.contains(&sizes.lock()[4]), "{sizes:?}");
+    }
 }
 
 #[tokio::test(start_paused = true)]

@@ -14,6 +14,11 @@ use crate::stream_service::{Page, StartingPoint};
 
 const MIB: f64 = (1 << 20) as f64;
 const LARGEST_PAGE: usize = 10 << 20;
+/// What a processor that keeps up is given at once. Larger pages cost memory and fall out of the
+/// CPU's cache, and bring records no sooner, since a shard's read rate is capped.
+const USUAL_PAGE: usize = 1 << 20;
+/// The most records to ask for while their size is unknown.
+const FIRST_LIMIT: usize = 1000;
 /// A shard takes in 1 MiB a second, and gives out 2 MiB in at most five calls.
 const WRITE_RATE: f64 = MIB;
 const READ_RATE: f64 = 2.0 * MIB;
@@ -30,6 +35,8 @@ pub struct Poller {
     /// Set while an iterator from the oldest record stands in for one at this time.
     skipping_until: Option<SystemTime>,
     last: Option<LastPage>,
+    /// The mean weight of a record, in the last page that had any.
+    record_bytes: Option<usize>,
     due: Instant,
     cautious_until: Instant,
 }
@@ -37,7 +44,6 @@ pub struct Poller {
 #[derive(Clone, Copy)]
 struct LastPage {
     asked_at: Instant,
-    records: usize,
     bytes: usize,
     millis_behind: u64,
 }
@@ -50,6 +56,7 @@ impl Poller {
             iterator: None,
             skipping_until: None,
             last: None,
+            record_bytes: None,
             due: now,
             cautious_until: now,
         }
@@ -65,8 +72,8 @@ impl Poller {
         }
         let iterator = self.iterator(tenure).await?;
         let context = &tenure.context;
-        let limit = self.limit(context.settings.max_records, context.budget.page_bytes());
         let mut reservation = context.budget.reserve(self.expected_bytes(), wanted).await;
+        let limit = self.limit(context.settings.max_records, context.budget.page_bytes());
 
         let asked_at = Instant::now();
         let mut page =
@@ -88,7 +95,8 @@ impl Poller {
             false => Duration::ZERO,
         };
         self.due = (Instant::now() + pause).max(asked_at + spacing);
-        self.last = Some(LastPage { asked_at, records, bytes, millis_behind });
+        self.last = Some(LastPage { asked_at, bytes, millis_behind });
+        self.record_bytes = bytes.checked_div(records).or(self.record_bytes);
         self.advance(&mut page);
         reservation.shrink_to(bytes);
         Ok(Read { page, at_tip, reservation })
@@ -135,11 +143,15 @@ impl Poller {
         self.iterator.clone_from(&page.next);
     }
 
-    /// Fewer records than allowed, if that many like the last ones would not fit the budget.
-    fn limit(&self, max_records: usize, page_bytes: usize) -> usize {
-        let typical = self.last.and_then(|last| last.bytes.checked_div(last.records));
-        let fitting = typical.filter(|_| page_bytes < LARGEST_PAGE).map(|bytes| page_bytes / bytes);
-        fitting.map_or(max_records, |fitting| fitting.clamp(1, max_records))
+    /// Asks for what the shard could have given since the last call, if that fits the budget. So a
+    /// processor that takes long over each batch gets larger ones, and can still catch up.
+    fn limit(&self, max_records: usize, budget_bytes: usize) -> usize {
+        let Some((last, record_bytes)) = self.last.zip(self.record_bytes) else {
+            return FIRST_LIMIT.min(max_records);
+        };
+        let readable = (last.asked_at.elapsed().as_secs_f64() * READ_RATE) as usize;
+        let wanted = readable.max(USUAL_PAGE).div_ceil(record_bytes);
+        wanted.min(budget_bytes / record_bytes).clamp(1, max_records)
     }
 
     /// A page's size is known only once it has arrived, so room is made for the worst likely case.
