@@ -23,6 +23,8 @@ class ProcessesTest < Minitest::Test
 
   def test_ctrl_c_reaches_the_whole_group_and_still_drains
     supervisor = start_holding("--processes", 2)
+    supervisor.signal(:TTIN)
+    supervisor.wait_for("hold_on")
     Process.kill(:INT, -supervisor.pid)
     supervisor.wait_for("stopping once")
     write_file("go", "")

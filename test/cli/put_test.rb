@@ -78,7 +78,31 @@ class PutTest < Minitest::Test
       .each { |input, message| assert_refused put(input:), message }
     assert_refused put(File.join(scratch, "absent")), /absent: No such file/
     assert_refused put(scratch), /Is a directory/
+    assert_refused put("--key-field", "id", input: %([\r\n{"id":1},\r\n{"id":2}\r\n])), /spread over lines.*jq -c/
     assert_empty server.accepted
+  end
+
+  def test_ordered_sends_a_key_singly_and_aggregate_packs_it
+    kinesalite.create_stream("events")
+    sizes = [%w[--ordered], %w[--ordered --aggregate]].map do |flags|
+      @server = fault_server(kinesalite)
+      put!("-k", "k", *flags, input: "1\n2\n3\n")
+      server.requests("PutRecords").map { _1.entries.size }
+    end
+
+    assert_equal [[1, 1, 1], [1]], sizes
+  end
+
+  def test_reading_keeps_only_a_buffer_ahead_of_sending
+    @server = fault_server(&:hang)
+    File.open(write_file("lines", "#{"x" * 39}\n" * 300_000)) do |file|
+      spawn_cli("put", "events", "--endpoint", server.endpoint, in: file)
+      lines_read = -> { file.sysseek(0, IO::SEEK_CUR) / 40 }
+      wait_until { lines_read.call > 100_000 }
+      sleep 0.3 # Time to read on, if it would.
+
+      assert_operator lines_read.call, :<, 150_000
+    end
   end
 
   def test_throttling_and_an_outage_are_waited_out

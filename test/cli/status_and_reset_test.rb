@@ -73,6 +73,13 @@ class StatusAndResetTest < Minitest::Test
     assert_equal 0, JSON.parse(on_app!("status", "--json").stdout)["max_lag_seconds"]
   end
 
+  def test_reset_and_run_warn_of_a_time_before_the_retention_period
+    assert start("--from", "3d", "--app", unique_name).wait_for("keeps records for 24 hours")
+    java_table
+
+    assert_includes on_app!("reset", "--to", "3d", "--yes").stderr, "keeps records for 24 hours"
+  end
+
   def test_a_reset_that_a_closed_pipe_prevents_is_no_success
     java_table
     IO.pipe do |reader, writer|

@@ -37,6 +37,11 @@ pub fn decode<'a>(
     Ok(Decoded { key: Some(key), explicit_hash_key: None, ..record })
 }
 
+/// Where JSON Lines are expected. Of such a file, a line that parses would be a mere fragment.
+pub fn opens_indented_json(options: &Options, line: &[u8]) -> bool {
+    (options.json || options.key_field.is_some()) && matches!(line.trim_ascii(), b"[" | b"{")
+}
+
 fn key_in<'a>(json: &'a [u8], field: &str) -> Result<Cow<'a, str>, String> {
     let value = find(json, field).map_err(|error| record_json::explain(&error))?;
     let value = value.ok_or_else(|| format!("it has no field {field:?}"))?.get();

@@ -14,6 +14,10 @@ pub enum Unreadable {
     WideText,
     #[error("it is compressed; pipe it through `gzip -dc`")]
     Compressed,
+    #[error(
+        "its JSON is spread over lines; pipe it through `jq -c .`, or `jq -c '.[]'` for an array"
+    )]
+    IndentedJson,
 }
 
 #[derive(Default)]

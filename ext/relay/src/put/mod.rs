@@ -17,7 +17,7 @@ use tokio::sync::mpsc;
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
-use decode::{Decoded, decode};
+use decode::{Decoded, decode, opens_indented_json};
 use lines::{Lines, Unreadable};
 
 /// How long requests may fail while none has ever passed. After one has, an outage is waited out.
@@ -138,6 +138,9 @@ impl Upload {
             }
             while let Some((number, line)) = lines.next() {
                 let record = match line {
+                    Ok(line) if number == 1 && opens_indented_json(&self.options, line) => {
+                        return self.fail(Failure::Input(Unreadable::IndentedJson.to_string()));
+                    }
                     Ok(line) => decode(&self.options, line, &mut scratch),
                     Err(problem @ Unreadable::TooLong) => Err(problem.to_string()),
                     Err(problem) => return self.fail(Failure::Input(problem.to_string())),
