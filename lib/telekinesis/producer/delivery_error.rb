@@ -34,7 +34,8 @@ module Telekinesis
           ["Could not deliver #{count(records.size)} to stream #{stream}: #{code}: #{message.delete_suffix(".")}.",
            ("Others failed with #{others.join(", ")}." unless others.empty?),
            cause && Aws::KinesisError.next_step(cause.code),
-           "Rescue this error and keep its records, or give the producer a failure_handler: that takes them."].compact.join(" ")
+           "Rescue this error and keep its records, or give the producer a failure_handler: that takes them."]
+            .compact.join(" ")
         end
 
         def count(records) = records == 1 ? "1 record" : "#{records} records"

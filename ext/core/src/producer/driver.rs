@@ -16,6 +16,7 @@ use super::record::Accepted;
 use super::request::Reply;
 use super::scheduler::Scheduler;
 use super::shard_map::Listing;
+use super::warnings::Warnings;
 use super::{CLOSED, Context, INTERNAL_ERROR, Settings};
 use crate::ServiceError;
 use crate::error::Result;
@@ -23,9 +24,6 @@ use crate::events::Event;
 
 /// After this long with nothing to send, the buffers go back to the system.
 const IDLE_AFTER: Duration = Duration::from_secs(10);
-/// Records that are retried without limit would otherwise fail in silence.
-const WARN_OF_RETRIES_AFTER: Duration = Duration::from_secs(2);
-const BETWEEN_WARNINGS: Duration = Duration::from_secs(30);
 /// Callers wait for the lock while this many records are moved.
 const MOVED_AT_ONCE: usize = 512;
 
@@ -42,22 +40,24 @@ pub struct Driver {
     tasks: JoinSet<Done>,
     /// Between the ledger and the scheduler.
     collected: Vec<Accepted>,
-    /// When the present run of retries is next worth a warning, and when it last had a retry.
-    retrying: Option<(Instant, Instant)>,
-    warned_of_listing: bool,
+    warnings: Arc<Warnings>,
 }
 
 impl Driver {
-    pub fn new(shared: Arc<Shared>, settings: Settings, context: Context) -> Self {
+    pub fn new(
+        shared: Arc<Shared>,
+        settings: Settings,
+        context: Context,
+        warnings: Arc<Warnings>,
+    ) -> Self {
         Self {
             scheduler: Scheduler::new(settings.clone(), context.seed, Instant::now()),
             tasks: JoinSet::new(),
             collected: Vec::new(),
-            retrying: None,
-            warned_of_listing: false,
             shared,
             settings,
             context,
+            warnings,
         }
     }
 
@@ -158,11 +158,7 @@ impl Driver {
                 self.scheduler.land(flight, reply, now);
             }
             Done::Load(listing) => {
-                if let Some(obstacle) = obstacle_to_packing(&listing)
-                    && !mem::replace(&mut self.warned_of_listing, true)
-                {
-                    tracing::warn!("sending records to stream {stream} singly: {obstacle}");
-                }
+                self.warnings.note_listing(stream, &listing);
                 self.scheduler.finish_load(&listing, now);
             }
         }
@@ -176,13 +172,7 @@ impl Driver {
         }
         let stream = self.context.service.stream();
         if let Some((error, _)) = report.retried.first() {
-            let ongoing = self.retrying.filter(|(_, last)| now < *last + BETWEEN_WARNINGS);
-            let mut warn_at = ongoing.map_or(now + WARN_OF_RETRIES_AFTER, |(warn_at, _)| warn_at);
-            if warn_at <= now {
-                tracing::warn!("retrying records for stream {stream}: {error}");
-                warn_at = now + BETWEEN_WARNINGS;
-            }
-            self.retrying = Some((warn_at, now));
+            self.warnings.note_retry(stream, error, now);
         }
         report.announce(stream, &self.context.events);
         self.shared.update(|ledger| ledger.apply(report));
@@ -249,17 +239,6 @@ fn panicked() -> ServiceError {
 
 pub async fn caught<T>(call: impl Future<Output = Result<T>>) -> Result<T> {
     AssertUnwindSafe(call).catch_unwind().await.unwrap_or_else(|_| Err(panicked()))
-}
-
-fn obstacle_to_packing(listing: &Result<Listing>) -> Option<String> {
-    match listing {
-        Ok(listing) if listing.placed_by_key => None,
-        Ok(_) => Some("its record distribution is AUTO, where readers drop aggregates".into()),
-        Err(error) if error.is_retryable() => None,
-        Err(error) => Some(format!(
-            "aggregation needs kinesis:ListShards and kinesis:DescribeStreamSummary ({error})"
-        )),
-    }
 }
 
 fn batch_event(stream: &str, flight: &Flight, reply: &Reply, now: Instant) -> Event {

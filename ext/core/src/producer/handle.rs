@@ -12,6 +12,7 @@ use tokio::time::timeout;
 use super::driver::Driver;
 use super::ledger::{Admission, Ledger, Pass, Phase, Stats};
 use super::record::{Failed, Load, Notice, Offer};
+use super::warnings::Warnings;
 use super::{Context, Settings};
 
 /// How long past the deadline of `close` a handler has for the records given up then.
@@ -97,13 +98,21 @@ pub struct Producer(pub(super) Arc<Shared>);
 impl Producer {
     /// Spawns the driver on the current runtime.
     pub fn start(settings: Settings, context: Context) -> Self {
+        Self::start_sharing(settings, context, Arc::default())
+    }
+
+    pub(super) fn start_sharing(
+        settings: Settings,
+        context: Context,
+        warnings: Arc<Warnings>,
+    ) -> Self {
         let shared = Arc::new(Shared {
             ledger: Mutex::new(Ledger::new(settings.clone(), context.service.stream())),
             for_driver: Notify::new(),
             for_callers: Notify::new(),
             for_handler: Notify::new(),
         });
-        tokio::spawn(Driver::new(shared.clone(), settings, context).run());
+        tokio::spawn(Driver::new(shared.clone(), settings, context, warnings).run());
         Self(shared)
     }
 

@@ -69,7 +69,7 @@ impl SyncProducer {
         let mut spare = self.spare();
         let producer = spare.producers.pop().unwrap_or_else(|| {
             let context = Context { seed: spare.random.u64(..), ..self.context.clone() };
-            Producer::start(self.settings.clone(), context)
+            Producer::start_sharing(self.settings.clone(), context, self.warnings.clone())
         });
         Job { home: self, first_id: producer.stats().accepted, producer: Some(producer) }
     }
