@@ -4,7 +4,7 @@
 
 require "json"
 require "open3"
-require_relative "relay/rig"
+require_relative "rig"
 
 LINES = Integer(ENV.fetch("ITEMS", 1_000_000))
 ROUNDS = Integer(ENV.fetch("ROUNDS", 3))
@@ -58,17 +58,15 @@ end
 puts "#{LINES} lines, median of #{ROUNDS} alternating rounds, Ruby #{RUBY_VERSION}, #{Etc.nprocessors} cores", ""
 Rig.heading("Command", "Lines/s", "Library, records/s", "Ratio", "CPU µs a line")
 
-Dir.mktmpdir do |directory|
-  write_lines(path = File.join(directory, "lines.jsonl"))
-  sink = Subprocess.new("node", File.join(__dir__, "cli/sink.js"))
-  endpoint = sink.wait_for(/(http\S+)\n/)[1]
+CannedKinesis.serve(shards: 1) do |served|
+  endpoint = served[:endpoint]
+  write_lines(path = File.join(served[:scratch], "lines.jsonl"))
   put = [*Rig::TELEKINESIS, "put", "bench", path, "--endpoint", endpoint]
   compare([*LIBRARY, PRODUCE, endpoint], "put" => [put], "put --key-field" => [[*put, "--key-field", "user"]])
-ensure
-  sink&.stop
 end
 
-Rig.endless_stream(shards: 4, bytes: BYTES) do |endpoint|
+CannedKinesis.serve(shards: 4, bytes: BYTES) do |served|
+  endpoint = served[:endpoint]
   tail = [*Rig::TELEKINESIS, "tail", "bench", "--from", "oldest", "--endpoint", endpoint]
   # Random data has newlines of its own, so it is counted in bytes.
   compare([*LIBRARY, CONSUME, endpoint, Emulator.dynalite.endpoint],

@@ -6,7 +6,6 @@
 # "telekinesis,sdk") choose a part, which is only printed.
 
 require "etc"
-require "tmpdir"
 require_relative "cost/cases"
 require_relative "cost/rig"
 
@@ -64,4 +63,4 @@ abort "The peers run only under script/loopback-only: use `rake bench`" if Socke
 end
 $stdout.sync = true
 FileUtils.mkdir_p(CostBench::HOME)
-Dir.mktmpdir("bench") { CostBench.run(CostBench::Rig.new(_1)) }
+CostBench.run(CostBench::Rig.new)

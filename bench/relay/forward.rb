@@ -2,7 +2,7 @@
 
 # `rake bench:forward`: the forwarder and wrk post to one nginx, in turns. docs/forward.md has the method.
 
-require_relative "rig"
+require_relative "../rig"
 require_relative "../../test/support/nginx"
 
 SECONDS = 4
@@ -30,7 +30,8 @@ Dir.mktmpdir do |directory|
   nginx = Nginx.new(directory, server: "location / { return 200; } location = /status { stub_status; }").start
   Rig.heading("Record", "Connections", "wrk, requests/s", "`forward`, requests/s", "Ratio", "wrk, µs", "`forward`, µs")
   CASES.each do |bytes, connections|
-    Rig.endless_stream(shards: 1, bytes:) do |kinesis|
+    CannedKinesis.serve(shards: 1, bytes:) do |served|
+      kinesis = served[:endpoint]
       rounds = Array.new(ROUNDS) { [wrk(nginx, directory, bytes, connections), forward(nginx, kinesis, connections)] }
       peer, ours = rounds.sort_by { |one, other| other.rate / one.rate }[ROUNDS / 2]
       Rig.row("#{bytes} B", connections, Rig.thousands(peer.rate), Rig.thousands(ours.rate),

@@ -2,7 +2,7 @@
 
 # `rake bench:multilang`: our host and the Java daemon run the same child. docs/multilang.md has the method.
 
-require_relative "rig"
+require_relative "../rig"
 require_relative "../../test/support/java_kcl"
 
 CHILD = "node #{File.join(__dir__, "counter.js")}".freeze
@@ -22,20 +22,19 @@ def ours(kinesis, env)
   Subprocess.new(*Rig::TELEKINESIS, "multilang", file, env:)
 end
 
-def measure(host, kinesis, warm:)
-  Dir.mktmpdir do |directory|
-    File.write(tally = File.join(directory, "tally"), "")
-    Rig.measure(send(host, kinesis, { "TALLY" => tally }), warm:, seconds: 10) { File.foreach(tally).sum(&:to_i) }
+def measure(host, warm:, **workload)
+  CannedKinesis.serve(shards: SHARDS, **workload) do |served|
+    File.write(tally = File.join(served[:scratch], "tally"), "")
+    process = send(host, served[:endpoint], { "TALLY" => tally })
+    Rig.measure(process, warm:, seconds: 10) { File.foreach(tally).sum(&:to_i) }
   end
 end
 
 Rig.heading("Record", "Host", "Records/s", "Host CPU, µs a record", "Host memory, MiB")
 [100, 1000].each do |bytes|
-  Rig.endless_stream(shards: SHARDS, bytes:) do |http1, http2|
-    results = { "Java daemon #{JavaKcl::V3.version}" => measure(:java, http2, warm: 30),
-                "`multilang`" => measure(:ours, http1, warm: 3) }
-    results.each { |name, it| Rig.row("#{bytes} B", name, Rig.thousands(it.rate), it.cpu.round(2), it.memory.round) }
-    Rig.row("", "Ratio", "", *%i[cpu memory].map { "#{results.values.map(&_1).reduce(:/).round(1)}× less" })
-  end
+  results = { "Java daemon #{JavaKcl::V3.version}" => measure(:java, warm: 30, bytes:, http2: true),
+              "`multilang`" => measure(:ours, warm: 3, bytes:) }
+  results.each { |name, it| Rig.row("#{bytes} B", name, Rig.thousands(it.rate), it.cpu.round(2), it.memory.round) }
+  Rig.row("", "Ratio", "", *%i[cpu memory].map { "#{results.values.map(&_1).reduce(:/).round(1)}× less" })
 end
 puts "", Rig.load_average

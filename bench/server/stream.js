@@ -15,6 +15,7 @@ const PAGE_DIGITS = 10;
 const pad = (number, digits) => String(number).padStart(digits, "0");
 const sequenceNumber = (place) => PREFIX + pad(0, PAGE_DIGITS) + pad(place, 5);
 const shardId = (index) => `shardId-${pad(index, 12)}`;
+const FIRST_SHARD = shardId(0);
 const remember = (map, key, make) => map.get(key) ?? map.set(key, make()).get(key);
 
 class Stream {
@@ -63,7 +64,8 @@ class Stream {
   // It names the right shard, or a producer would send its aggregates again.
   PutRecord({ PartitionKey: key, ExplicitHashKey: hashKey }, _, place = 0) {
     const owner = (hash) => shardId(Math.min(Number(BigInt(hash) / this.width), this.workload.shards - 1));
-    const ShardId = hashKey ? owner(hashKey) : remember(this.#owners, key, () => owner(`0x${md5(key).toString("hex")}`));
+    const byKey = () => remember(this.#owners, key, () => owner(`0x${md5(key).toString("hex")}`));
+    const ShardId = this.workload.shards === 1 ? FIRST_SHARD : hashKey ? owner(hashKey) : byKey();
     return { SequenceNumber: sequenceNumber(place), ShardId };
   }
 

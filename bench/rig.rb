@@ -1,26 +1,18 @@
 # frozen_string_literal: true
 
 require "etc"
-require "tmpdir"
-require_relative "../../test/support/emulator"
-require_relative "../../test/support/subprocess"
+require "securerandom"
+require_relative "../test/support/emulator"
+require_relative "canned_kinesis"
 
-# What the benchmarks of `forward` and `multilang` share. It reads Linux's /proc.
+# What the benchmarks of the commands share. It reads Linux's /proc.
 module Rig
-  TELEKINESIS = [RbConfig.ruby, "-I", Subprocess::LIB, File.expand_path("../../exe/telekinesis", __dir__)].freeze
+  TELEKINESIS = [RbConfig.ruby, "-I", Subprocess::LIB, File.expand_path("../exe/telekinesis", __dir__)].freeze
 
   # +cpu+ is in microseconds a record, and +memory+ is the peak resident size in MiB.
   Result = Struct.new(:rate, :cpu, :memory)
 
   class << self
-    # Yields the URLs for HTTP/1.1 and HTTP/2.
-    def endless_stream(shards:, bytes:)
-      server = Subprocess.new("node", File.join(__dir__, "endless_stream.js"), shards, bytes)
-      yield(*%w[http http2].map { server.wait_for(/^#{_1} (\S+)\n/)[1] })
-    ensure
-      server&.stop
-    end
-
     # Measures a process once it is warm, and stops it. The block returns how many records have arrived.
     def measure(process, warm:, seconds:, &count)
       start = count.call

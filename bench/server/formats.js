@@ -4,7 +4,7 @@ const { createHash } = require("node:crypto");
 const { createRequire } = require("node:module");
 const { crc32 } = require("node:zlib");
 
-const cbor = createRequire(require.resolve("../../../test/emulators/node_modules/kinesalite"))("cbor");
+const cbor = createRequire(require.resolve("../../test/emulators/node_modules/kinesalite"))("cbor");
 
 const JSON_1_1 = {
   type: "application/x-amz-json-1.1",

@@ -1,7 +1,7 @@
 // Usage: node main.js WORKLOAD_JSON
 //
 // A Kinesis that stores nothing, never throttles and never runs dry. It passes DynamoDB's calls on to an emulator,
-// prints its port, and exits when standard input closes.
+// prints its URL, and exits when standard input closes.
 
 const fs = require("node:fs");
 const http = require("node:http");
@@ -55,12 +55,14 @@ function serve(request, response) {
   });
 }
 
-// Like Kinesis, it speaks HTTP/2 only over TLS. Its windows are wide, so that a loopback upload never waits for them.
+// Like Kinesis, it speaks HTTP/2 over TLS; `http2` is for the Java daemon, which insists on it without TLS too.
+// Its windows are wide, so that a loopback upload never waits for them.
 const WINDOW = 16 << 20;
 const pem = workload.tls && fs.readFileSync(workload.pem);
-const secure = { key: pem, cert: pem, allowHTTP1: true, maxSessionMemory: 512, settings: { initialWindowSize: WINDOW } };
-const server = workload.tls ? http2.createSecureServer(secure, serve) : http.createServer(serve);
+const wide = { maxSessionMemory: 512, settings: { initialWindowSize: WINDOW } };
+const plain = () => (workload.http2 ? http2.createServer(wide, serve) : http.createServer(serve));
+const server = workload.tls ? http2.createSecureServer({ key: pem, cert: pem, allowHTTP1: true, ...wide }, serve) : plain();
 server.on("session", (session) => session.setLocalWindowSize(WINDOW));
 server.keepAliveTimeout = 60_000;
-server.listen(0, "127.0.0.1", 4096, () => console.log("port", server.address().port));
+server.listen(0, "127.0.0.1", 4096, () => console.log(`http${workload.tls ? "s" : ""}://127.0.0.1:${server.address().port}`));
 process.stdin.on("end", () => process.exit()).resume();
