@@ -58,7 +58,7 @@ module Telekinesis
       def admit(wait:, urgent:)
         until urgent || !@draining_thread&.alive? || @draining_thread == Thread.current
           # The drain waits for the reporter, whose logger or listeners may put.
-          return false if !wait || Threads.current?("reporter")
+          return false if !wait || Threads.current?(Reporter::THREAD)
 
           sleep SECONDS_BETWEEN_LOOKS
         end

@@ -7,38 +7,26 @@ module Telekinesis
   module Reporter
     # A logger's level can change and ActiveSupport can be loaded at any time, and neither tells anybody.
     SECONDS_BETWEEN_CHECKS = 2
-    SECONDS_BEFORE_RESTART = 0.1
-
-    @thread = nil
+    THREAD = "reporter"
 
     class << self
       def start
         publish_interests
-        Threads.start_once("reporter") { serve }
+        # A listener or a logger may end the thread, and the others still need one.
+        Threads.start_once(THREAD, replace: true) { serve }
       end
 
       # Waits until all that was reported so far is out.
       def flush
-        Native.flush_reports if Threads.running?("reporter") && Thread.current != @thread
+        Native.flush_reports if Threads.running?(THREAD) && !Threads.current?(THREAD)
       end
 
       private
 
       def serve
-        @thread = Thread.current
         forks = Native.forks
         # A child that a listener forks must not carry on its parent's loop.
         report_next while forks == Native.forks
-      ensure
-        # A listener or a logger ended the thread, and the others still need one.
-        restart if forks == Native.forks && Thread.main.alive?
-      end
-
-      def restart
-        Threads.start("reporter") do
-          sleep SECONDS_BEFORE_RESTART
-          serve
-        end
       end
 
       def report_next

@@ -186,6 +186,7 @@ class ExitTest < ProducerCase
     script = run_script(fault_server, <<~RUBY)
       require "logger"
       STARTING = Queue.new
+      Telekinesis::Producer::SyncProducer.create(OPTIONS).put("key", "first")
       Telekinesis::Logging.capture(logger = Logger.new(nil))
       # A producer that starts asks for the level.
       def logger.debug? = (STARTING.close && (sleep 0.01 while Thread.main.alive?) if Thread.current.name == "late")

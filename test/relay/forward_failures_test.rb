@@ -73,12 +73,12 @@ class ForwardFailuresTest < Minitest::Test
   def test_an_endpoint_that_is_stuck_stops_the_reading
     put(Array.new(9000) { ["key-#{_1}", "x"] })
     reads = fault_server(kinesis)
-    forward(server = endpoint(&:hang), "--kinesis-endpoint", reads.endpoint, "-o", "max_records=1500")
-    # Three pages fill the window, and a fourth is read ahead.
-    wait_until { reads.requests("GetRecords").size >= 4 }
+    forward(server = endpoint(&:hang), "--kinesis-endpoint", reads.endpoint, "-o", "max_records=1000")
+    # Five pages fill the window, and a sixth is read ahead.
+    wait_until { reads.requests("GetRecords").size >= 6 }
     sleep 1
 
-    assert_equal [4, 16], [reads.requests("GetRecords").size, server.requests.size]
+    assert_equal [6, 16], [reads.requests("GetRecords").size, server.requests.size]
   end
 
   def test_a_planned_stop_fills_the_gaps_so_that_a_restart_repeats_nothing

@@ -4,6 +4,12 @@ require "rbconfig"
 require "tempfile"
 require_relative "wait"
 
+# A shell's background job ignores these signals, and so would its children. A handler is not inherited.
+%w[INT QUIT].each do |signal|
+  previous = trap(signal, "DEFAULT")
+  trap(signal, previous) unless previous == "IGNORE"
+end
+
 # A child process whose output can be read while it runs.
 class Subprocess
   LIB = File.expand_path("../../lib", __dir__)

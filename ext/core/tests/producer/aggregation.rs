@@ -148,7 +148,10 @@ async fn a_refresh_that_fails_ends_packing_only_once_the_map_is_old() {
         sleep_until(next_second).await;
     }
     assert_eq!((&packed[..60], &packed[61..]), (&[true; 60][..], &[false; 9][..]));
-    assert_eq!(rig.numbers(), up_to(700));
+    // The aggregate that is in flight as the map lapses cannot be judged, so its members go again.
+    let mut expected = [up_to(700), (600..610).collect()].concat();
+    expected.sort_unstable();
+    assert_eq!(rig.numbers(), expected);
 }
 
 #[tokio::test(start_paused = true)]

@@ -100,7 +100,7 @@ impl Record<'_> {
         ruby.time_nano_new(since.as_secs() as i64, since.subsec_nanos().into())
     }
 
-    fn is_aggregated(self) -> bool {
+    fn aggregated(self) -> bool {
         self.fields.member_index.is_some()
     }
 
@@ -126,6 +126,6 @@ pub fn define(ruby: &Ruby, native: RModule) -> Result<(), Error> {
         "approximate_arrival_timestamp",
         method!(Record::approximate_arrival_timestamp, 0),
     )?;
-    class.define_method("aggregated?", method!(Record::is_aggregated, 0))?;
+    class.define_method("aggregated?", method!(Record::aggregated, 0))?;
     class.define_method("shard_id", method!(Record::shard_id, 0))
 }
