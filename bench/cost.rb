@@ -14,6 +14,10 @@ module CostBench
   ONLY = Regexp.new(ENV.fetch("ONLY", ""))
   CLIENTS = ENV.key?("CLIENTS") ? ENV.fetch("CLIENTS").split(",").map(&:to_sym) : Client::ALL.keys
   LOADS = 9
+  # The main figures are medians of alternating rounds, for the clients that warm up quickly.
+  ROUNDS = 5
+  REPEATED_TABLES = %i[produce consume].freeze
+  REPEATED_CLIENTS = %i[telekinesis sdk].freeze
 
   class << self
     def run(rig)
@@ -30,11 +34,14 @@ module CostBench
     private
 
     def row(rig, kase)
-      figures = ([:telekinesis, *kase.peers] & CLIENTS).to_h do |id|
-        [id, show("#{kase.table}: #{kase.name} (#{id})", rig.measure(Client::ALL.fetch(id), kase.workload))]
-      end
+      clients = [:telekinesis, *kase.peers] & CLIENTS
+      turns = clients + ((clients & REPEATED_CLIENTS) * (REPEATED_TABLES.include?(kase.table) ? ROUNDS - 1 : 0))
+      runs = turns.map { |id| [id, rig.measure(Client::ALL.fetch(id), kase.workload)] }.group_by(&:first)
+      figures = runs.to_h { |id, own| [id, show("#{kase.table}: #{kase.name} (#{id})", median(own.map(&:last)))] }
       { table: kase.table, name: kase.name, figures: }
     end
+
+    def median(runs) = runs.compact.sort_by { _1[:micros] || 0 }.then { _1[_1.size / 2] }
 
     def show(label, figures)
       puts "#{label.ljust(64)} #{figures&.compact&.map { |name, value| "#{name} #{value.round(3)}" }&.join("  ")}"

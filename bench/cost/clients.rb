@@ -8,14 +8,16 @@ module CostBench
   class Client
     SOURCES = File.join(__dir__, "clients")
 
-    attr_reader :name, :warm_up, :window, :tables
+    attr_reader :name, :warm_up, :window, :tables, :needs
 
     # +tables+ names the emulator for its leases: KCL 3 and its port need an index that dynalite cannot add.
-    def initialize(name, warm_up:, window:, tables: :dynalite, &start)
+    # +needs+ are further settings for the server.
+    def initialize(name, warm_up:, window:, tables: :dynalite, **needs, &start)
       @name = name
       @warm_up = warm_up
       @window = window
       @tables = tables
+      @needs = needs
       @start = start
     end
 
@@ -44,7 +46,7 @@ module CostBench
       java_kcl: new("Java KCL", warm_up: 20, window: 6, tables: :moto) do |_, env|
         java("KclConsumer", JavaKcl::V3.classpath, env)
       end,
-      multilang: new("Java KCL to Ruby", warm_up: 15, window: 6, tables: :moto) do |workload, env|
+      multilang: new("Java KCL to Ruby", warm_up: 15, window: 6, tables: :moto, http2: true) do |workload, env|
         JavaKcl::V3.start(executable: "#{RbConfig.ruby} #{SOURCES}/multilang_child.rb", stream: "bench", env:,
                           app: workload[:app], kinesis: workload[:endpoint], dynamodb: workload[:endpoint],
                           idleTimeBetweenReadsInMillis: 200, **JavaKcl::QUICK)

@@ -12,7 +12,7 @@ module CostBench
 
     # A peer that is missing or fails gives nil, and a warning.
     def measure(client, workload)
-      serve(workload, client.tables) do |served|
+      serve(workload.merge(client.needs), client.tables) do |served|
         process = client.start(served)
         Meter.new(process, served).read(warm_up: client.warm_up, window: client.window)
       ensure

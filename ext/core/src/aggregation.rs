@@ -1,12 +1,12 @@
 //! The KPL's format for many records in one: a magic number, a protobuf message, and its MD5.
 
-use std::collections::HashMap;
 use std::hash::Hash;
 
 use bytes::Bytes;
 use bytestring::ByteString;
 use md5::{Digest, Md5};
 use prost::{Message, length_delimiter_len};
+use rustc_hash::FxHashMap;
 
 use crate::{Entry, Record};
 
@@ -132,7 +132,7 @@ fn as_text(table: Vec<Bytes>) -> Option<Vec<ByteString>> {
 /// Distinct values, in the order of their first use.
 #[derive(Default)]
 struct Table<K> {
-    indexes: HashMap<K, u64>,
+    indexes: FxHashMap<K, u64>,
     rows: Vec<Bytes>,
 }
 

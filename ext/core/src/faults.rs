@@ -10,7 +10,7 @@ use parking_lot::Mutex;
 use crate::error::Result;
 use crate::lease_store::{Billing, Expectation, Item, Update};
 use crate::stream_service::{FanOutConsumer, Page, Placement, StartingPoint, StreamSummary};
-use crate::{Entry, LeaseStore, ServiceError, Shard, StreamService};
+use crate::{Entry, LeaseStore, ServiceError, Shard, ShardId, StreamService};
 
 /// The call about to be made.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -171,7 +171,7 @@ impl<T: StreamService + ?Sized> StreamService for Faulty<T> {
         fault.around(put).await
     }
 
-    async fn put_records(&self, entries: &[Entry]) -> Result<Vec<Result<Placement>>> {
+    async fn put_records(&self, entries: &[Entry]) -> Result<Vec<Result<ShardId>>> {
         let fault = (self.plan)(Operation::PutRecords);
         let refusals = fault.refusals(entries.len());
         if refusals.iter().all(Option::is_none) {

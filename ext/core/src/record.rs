@@ -22,7 +22,8 @@ impl Entry {
     }
 
     pub fn hash_key(&self) -> u128 {
-        self.explicit_hash_key.unwrap_or_else(|| crate::shard::hash_key(&self.partition_key))
+        self.explicit_hash_key
+            .unwrap_or_else(|| crate::shard::hash_key(self.partition_key.as_bytes()))
     }
 }
 
@@ -53,9 +54,12 @@ pub struct SequenceNumber(ByteString);
 impl SequenceNumber {
     pub fn parse(text: impl Into<ByteString>) -> Option<Self> {
         let text = text.into();
+        Self::is_well_formed(text.as_bytes()).then_some(Self(text))
+    }
+
+    pub fn is_well_formed(text: &[u8]) -> bool {
         // No early exit, so that the loop is vectorised.
-        let digits = text.bytes().fold(true, |digits, byte| digits & byte.is_ascii_digit());
-        (digits && !text.is_empty()).then_some(Self(text))
+        text.iter().fold(!text.is_empty(), |digits, byte| digits & byte.is_ascii_digit())
     }
 
     pub fn as_str(&self) -> &str {

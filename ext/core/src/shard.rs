@@ -19,6 +19,6 @@ pub struct Shard {
 }
 
 /// Where a partition key falls in the hash space.
-pub fn hash_key(partition_key: &str) -> u128 {
+pub fn hash_key(partition_key: impl AsRef<[u8]>) -> u128 {
     u128::from_be_bytes(Md5::digest(partition_key).into())
 }

@@ -21,8 +21,8 @@ pub trait StreamService: Send + Sync {
 
     async fn put_record(&self, entry: &Entry) -> Result<Placement>;
 
-    /// Exactly one outcome for each entry, in the same order.
-    async fn put_records(&self, entries: &[Entry]) -> Result<Vec<Result<Placement>>>;
+    /// Exactly one outcome for each entry, in the same order: the shard that took it, or why none did.
+    async fn put_records(&self, entries: &[Entry]) -> Result<Vec<Result<ShardId>>>;
 
     async fn shard_iterator(&self, shard: &str, from: &StartingPoint) -> Result<String>;
 

@@ -11,7 +11,7 @@ use telekinesis_core::memory::Backend;
 use telekinesis_core::stream_service::{
     FanOutConsumer, Page, Placement, StartingPoint, StreamSummary,
 };
-use telekinesis_core::{Entry, Shard, StreamService};
+use telekinesis_core::{Entry, Shard, ShardId, StreamService};
 
 static TARGET: Mutex<Option<Backend>> = Mutex::new(None);
 /// Keeps production away from the lock, which a forked child could inherit in the locked state.
@@ -54,7 +54,7 @@ impl StreamService for Redirected {
         self.service().put_record(entry).await
     }
 
-    async fn put_records(&self, entries: &[Entry]) -> Result<Vec<Result<Placement>>> {
+    async fn put_records(&self, entries: &[Entry]) -> Result<Vec<Result<ShardId>>> {
         self.service().put_records(entries).await
     }
 

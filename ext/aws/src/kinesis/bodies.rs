@@ -9,8 +9,8 @@ use bytes::Bytes;
 use bytestring::ByteString;
 use serde::Deserialize;
 use telekinesis_core::error::Result;
-use telekinesis_core::stream_service::{Page, Placement};
-use telekinesis_core::{Entry, Record, ServiceError, Shard, ShardId};
+use telekinesis_core::stream_service::Page;
+use telekinesis_core::{Entry, Record, SequenceNumber, ServiceError, Shard, ShardId};
 
 use super::shapes::{self, required};
 use crate::Settings;
@@ -55,26 +55,26 @@ fn write_put_records(
     body.write_all(b"]}")
 }
 
-/// The outcomes in a `PutRecords` reply. Their sequence numbers share one buffer.
-pub fn outcomes(body: &[u8], entries: usize) -> Result<Vec<Result<Placement>>> {
+/// The outcomes in a `PutRecords` reply.
+pub fn outcomes(body: &[u8], entries: usize) -> Result<Vec<Result<ShardId>>> {
     let PutReply { records } = serde_json::from_slice(body).map_err(unreadable)?;
     if records.len() != entries {
         return Err(unreadable(format_args!("{} results for {entries} records", records.len())));
     }
-    let numbers: Vec<_> = records.iter().map(|result| bytes(&result.sequence_number)).collect();
-    let mut numbers = Bytes::from(numbers.concat());
     let mut shards = BTreeMap::<&[u8], ShardId>::new();
     let outcomes = records.iter().map(|result| {
         let PutResult { sequence_number, shard_id, error_code, error_message } = result;
-        let number = numbers.split_to(bytes(sequence_number).len());
         if let Some(code) = error_code.as_ref().filter(|code| !code.is_empty()) {
             return Err(ServiceError::new(code, error_message.clone().unwrap_or_default()));
         }
+        if !SequenceNumber::is_well_formed(bytes(sequence_number)) {
+            return Err(unreadable("a result has neither an error nor a sequence number"));
+        }
         let shard_id = &required(shard_id.as_ref(), "shard id")?.0;
-        let shard_id =
-            shards.entry(shard_id).or_insert_with(|| String::from_utf8_lossy(shard_id).into());
-        let sequence_number = shapes::sequence_number(text(number)?)?;
-        Ok(Placement { shard_id: shard_id.clone(), sequence_number })
+        Ok(shards
+            .entry(shard_id)
+            .or_insert_with(|| String::from_utf8_lossy(shard_id).into())
+            .clone())
     });
     Ok(outcomes.collect())
 }

@@ -15,7 +15,7 @@ use telekinesis_core::error::Result;
 use telekinesis_core::stream_service::{
     FanOutConsumer, Page, Placement, StartingPoint, StreamSummary,
 };
-use telekinesis_core::{Entry, Shard, StreamService};
+use telekinesis_core::{Entry, Shard, ShardId, StreamService};
 
 use crate::Connection;
 use crate::error::from_sdk;
@@ -93,7 +93,7 @@ impl StreamService for Stream {
         Ok(Placement { shard_id: reply.shard_id.into(), sequence_number })
     }
 
-    async fn put_records(&self, entries: &[Entry]) -> Result<Vec<Result<Placement>>> {
+    async fn put_records(&self, entries: &[Entry]) -> Result<Vec<Result<ShardId>>> {
         let reply = RawReply::instead_of(|| {
             PutRecordsOutput::builder().set_records(Some(Vec::new())).build()
         });

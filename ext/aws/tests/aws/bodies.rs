@@ -49,12 +49,12 @@ fn a_put_is_written_and_read_as_the_sdk_does() {
                 answer_both(&mut server, reply)
             );
             let ours = ours.unwrap().into_iter().map(|outcome| match outcome {
-                Ok(placed) => Ok((placed.shard_id.to_string(), placed.sequence_number.to_string())),
+                Ok(shard_id) => Ok(shard_id.to_string()),
                 Err(error) => Err((error.code, error.message)),
             });
             let theirs =
                 theirs.unwrap().records.into_iter().map(|result| match result.error_code {
-                    None => Ok((result.shard_id.unwrap(), result.sequence_number.unwrap())),
+                    None => Ok(result.shard_id.unwrap()),
                     Some(code) => Err((code, result.error_message.unwrap_or_default())),
                 });
             assert_eq!(Vec::from_iter(ours), Vec::from_iter(theirs), "seed {seed}");

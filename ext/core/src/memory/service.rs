@@ -12,7 +12,7 @@ use super::{Backend, fan_out, refusal};
 use crate::clock::{epoch_millis, from_epoch_millis};
 use crate::error::{Result, code};
 use crate::stream_service::{FanOutConsumer, Page, Placement, StartingPoint, StreamSummary};
-use crate::{Entry, Shard, StreamService};
+use crate::{Entry, Shard, ShardId, StreamService};
 
 pub const MAX_PAGE_RECORDS: usize = 10_000;
 
@@ -59,11 +59,12 @@ impl StreamService for Service {
         })
     }
 
-    async fn put_records(&self, entries: &[Entry]) -> Result<Vec<Result<Placement>>> {
+    async fn put_records(&self, entries: &[Entry]) -> Result<Vec<Result<ShardId>>> {
         self.serve(|stream, now| {
             check_request(entries, stream)?;
             let without_status = |error| crate::ServiceError { status: None, ..error };
-            Ok(entries.iter().map(|entry| stream.put(entry, now).map_err(without_status)).collect())
+            let put = |entry| stream.put(entry, now).map(|at| at.shard_id).map_err(without_status);
+            Ok(entries.iter().map(put).collect())
         })
     }
 

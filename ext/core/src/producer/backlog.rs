@@ -4,15 +4,19 @@
 //! can be taken, which keeps one key from being in two requests at once.
 
 use std::collections::hash_map::Entry;
+use std::hash::BuildHasher;
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxSeededState};
 use slab::Slab;
 use tokio::time::Instant;
 
 use super::record::{Accepted, Load};
+use crate::shard::hash_key;
 
-/// A partition key, known by its place in the hash space.
-pub type Key = u128;
+/// A partition key, for as long as it has records here.
+pub type Key = usize;
+/// Where a key falls in the hash space.
+pub type Place = u128;
 pub type Slot = usize;
 
 pub struct Pending {
@@ -32,17 +36,32 @@ struct Queue {
     last: Slot,
     load: Load,
     ready: bool,
+    fingerprint: u64,
+    place: Option<Place>,
 }
 
-#[derive(Default)]
 pub struct Backlog {
     records: Slab<Pending>,
-    /// The keys are MD5 digests already, so the cheapest hash will do.
-    queues: FxHashMap<Key, Queue>,
+    queues: Slab<Queue>,
+    /// Keys with one fingerprint count as one, which only keeps them out of each other's way.
+    keys: FxHashMap<u64, Key>,
+    /// None if every key's place is needed anyway, and so can serve as its fingerprint.
+    /// Otherwise an MD5 for each record would be the scheduler's largest cost.
+    fingerprints: Option<FxSeededState>,
     ready: Load,
 }
 
 impl Backlog {
+    pub fn new(needs_places: bool, seed: u64) -> Self {
+        Self {
+            records: Slab::new(),
+            queues: Slab::new(),
+            keys: FxHashMap::default(),
+            fingerprints: (!needs_places).then(|| FxSeededState::with_seed(seed as usize)),
+            ready: Load::default(),
+        }
+    }
+
     pub fn is_empty(&self) -> bool {
         self.records.is_empty()
     }
@@ -52,16 +71,34 @@ impl Backlog {
         self.ready
     }
 
-    /// Returns whether the key is new, and so has just become ready.
-    pub fn push(&mut self, key: Key, record: Accepted, due: Instant) -> bool {
-        let load = Load::one(record.size());
+    /// Of a key that has a record waiting.
+    pub fn place(&self, key: Key) -> Place {
+        let queue = &self.queues[key];
+        queue.place.unwrap_or_else(|| self.place_of_record(queue.first))
+    }
+
+    pub fn place_of_record(&self, slot: Slot) -> Place {
+        hash_key(self.records[slot].record.contents().key)
+    }
+
+    /// Returns the key if it is new, and so has just become ready.
+    pub fn push(&mut self, record: Accepted, due: Instant) -> Option<Key> {
+        let (load, name) = (Load::one(record.size()), record.contents().key);
+        let (fingerprint, place) = match &self.fingerprints {
+            Some(hasher) => (hasher.hash_one(name), None),
+            None => {
+                let place = hash_key(name);
+                ((place >> 64) as u64, Some(place))
+            }
+        };
         let slot = self.records.insert(Pending { record, due, failures: 0, alone: false, next: 0 });
-        let queue = match self.queues.entry(key) {
-            Entry::Occupied(queue) => queue.into_mut(),
-            Entry::Vacant(place) => {
-                place.insert(Queue { first: slot, last: slot, load, ready: true });
+        let queue = match self.keys.entry(fingerprint) {
+            Entry::Occupied(key) => &mut self.queues[*key.get()],
+            Entry::Vacant(key) => {
                 self.ready += load;
-                return true;
+                let queue =
+                    Queue { first: slot, last: slot, load, ready: true, fingerprint, place };
+                return Some(*key.insert(self.queues.insert(queue)));
             }
         };
         match queue.load.records {
@@ -73,15 +110,20 @@ impl Backlog {
         if queue.ready {
             self.ready += load;
         }
-        false
+        None
     }
 
     /// Offers a ready key's records, oldest first, until one is declined.
     /// Returns whether any was taken, which makes the key busy.
-    pub fn take(&mut self, key: Key, mut accept: impl FnMut(Slot, &Pending) -> bool) -> bool {
-        let queue = self.queues.get_mut(&key).expect("a ready key has a queue");
+    pub fn take(
+        &mut self,
+        key: Key,
+        mut accept: impl FnMut(Slot, &Pending, Option<Place>) -> bool,
+    ) -> bool {
+        let queue = &mut self.queues[key];
         let before = queue.load;
-        while queue.load.records > 0 && accept(queue.first, &self.records[queue.first]) {
+        while queue.load.records > 0 && accept(queue.first, &self.records[queue.first], queue.place)
+        {
             let taken = &self.records[queue.first];
             queue.load -= Load::one(taken.record.size());
             queue.first = taken.next;
@@ -99,7 +141,7 @@ impl Backlog {
 
     /// Returns a taken record to the front, so that it precedes the key's newer records.
     pub fn put_back(&mut self, key: Key, slot: Slot) {
-        let queue = self.queues.get_mut(&key).expect("a busy key has a queue");
+        let queue = &mut self.queues[key];
         if queue.load.records == 0 {
             queue.last = slot;
         }
@@ -115,14 +157,11 @@ impl Backlog {
 
     /// Makes a busy key ready and returns its oldest record, or forgets a key that has none.
     pub fn release(&mut self, key: Key) -> Option<&Pending> {
-        let Entry::Occupied(mut queue) = self.queues.entry(key) else {
-            unreachable!("a busy key has a queue");
-        };
-        if queue.get().load.records == 0 {
-            queue.remove();
+        if self.queues[key].load.records == 0 {
+            self.keys.remove(&self.queues.remove(key).fingerprint);
             return None;
         }
-        let queue = queue.get_mut();
+        let queue = &mut self.queues[key];
         queue.ready = true;
         self.ready += queue.load;
         Some(&self.records[queue.first])
@@ -138,6 +177,7 @@ impl Backlog {
     pub fn release_memory(&mut self) {
         self.records.shrink_to_fit();
         self.queues.shrink_to_fit();
+        self.keys.shrink_to_fit();
     }
 
     pub fn into_records(self) -> impl Iterator<Item = Accepted> {

@@ -2,7 +2,7 @@
 
 use tokio::time::Instant;
 
-use super::backlog::{Key, Pending, Slot};
+use super::backlog::{Key, Pending, Place, Slot};
 use super::request::Request;
 use super::{MIB, Settings, pace};
 use crate::Entry;
@@ -19,8 +19,15 @@ pub struct Parcel {
     pub members: usize,
     /// At most.
     pub bytes: usize,
-    pub low: Key,
-    pub high: Key,
+    /// Known only to a producer that aggregates.
+    pub places: Option<Places>,
+}
+
+/// The ends of the members' places.
+#[derive(Clone, Copy)]
+pub struct Places {
+    pub low: Place,
+    pub high: Place,
 }
 
 impl Parcel {
@@ -96,7 +103,7 @@ impl Cargo {
     }
 
     /// Returns whether the record was taken.
-    pub fn add(&mut self, key: Key, slot: Slot, pending: &Pending) -> bool {
+    pub fn add(&mut self, key: Key, slot: Slot, pending: &Pending, place: Option<Place>) -> bool {
         let follows_its_key = self.flight.members.last().is_some_and(|last| last.key == key);
         // Kinesis keeps no order among the records of a request, only within an aggregate.
         let must_join = self.ordered && follows_its_key;
@@ -110,8 +117,8 @@ impl Cargo {
         let joined = self.open_bytes.zip(member_bytes).map(|(open, member)| open + member);
 
         let taken = match joined.filter(|&bytes| bytes <= AGGREGATE_BYTES) {
-            Some(bytes) => self.join(key, bytes),
-            None => !must_join && self.open(key, &entry, member_bytes),
+            Some(bytes) => self.join(place, bytes),
+            None => !must_join && self.open(place, &entry, member_bytes),
         };
         if taken {
             self.flight.members.push(Member { key, slot, parcel: self.flight.parcels.len() - 1 });
@@ -120,20 +127,24 @@ impl Cargo {
         taken
     }
 
-    fn join(&mut self, key: Key, bytes: usize) -> bool {
+    fn join(&mut self, place: Option<Place>, bytes: usize) -> bool {
         let parcel = self.flight.parcels.last_mut().expect("a parcel is open");
         let total = self.flight.bytes - parcel.bytes + bytes;
         self.full = total > self.most_bytes;
         if !self.full {
             self.spent += pace::cost(bytes) - parcel.cost();
-            let (low, high) = (parcel.low.min(key), parcel.high.max(key));
-            *parcel = Parcel { members: parcel.members + 1, bytes, low, high };
+            let widen = |(Places { low, high }, place)| Places {
+                low: low.min(place),
+                high: high.max(place),
+            };
+            let places = parcel.places.zip(place).map(widen);
+            *parcel = Parcel { members: parcel.members + 1, bytes, places };
             (self.flight.bytes, self.open_bytes) = (total, Some(bytes));
         }
         !self.full
     }
 
-    fn open(&mut self, key: Key, entry: &Entry, member_bytes: Option<usize>) -> bool {
+    fn open(&mut self, place: Option<Place>, entry: &Entry, member_bytes: Option<usize>) -> bool {
         let (bytes, parcels) = (entry.size(), self.flight.parcels.len());
         self.full = bytes > ALWAYS_ALLOWED_BYTES
             || parcels == self.most_parcels
@@ -141,7 +152,8 @@ impl Cargo {
         if self.full && parcels > 0 {
             return false;
         }
-        self.flight.parcels.push(Parcel { members: 1, bytes, low: key, high: key });
+        let places = place.map(|place| Places { low: place, high: place });
+        self.flight.parcels.push(Parcel { members: 1, bytes, places });
         self.flight.bytes += bytes;
         self.spent += pace::cost(bytes);
         // The first member's key is also the aggregate's.

@@ -2,11 +2,10 @@
 
 use super::cargo::Parcel;
 use crate::error::{Result, code};
-use crate::stream_service::Placement;
-use crate::{Entry, ServiceError, StreamService, aggregation};
+use crate::{Entry, ServiceError, ShardId, StreamService, aggregation};
 
 /// An outcome for each parcel, unless the request failed as a whole.
-pub type Reply = Result<Vec<Result<Placement>>>;
+pub type Reply = Result<Vec<Result<ShardId>>>;
 
 pub struct Request {
     pub entries: Vec<Entry>,
@@ -40,7 +39,7 @@ fn pack(entries: Vec<Entry>, parcels: &[Parcel]) -> Vec<Entry> {
         members => Entry {
             partition_key: members[0].partition_key.clone(),
             data: aggregation::pack(members),
-            explicit_hash_key: Some(parcel.high),
+            explicit_hash_key: parcel.places.map(|places| places.high),
         },
     };
     parcels.iter().map(wrap).collect()

@@ -10,7 +10,7 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
-use super::backlog::Key;
+use super::backlog::{Backlog, Key, Place};
 use super::pace::{Feedback, Pace};
 use crate::{Shard, ShardId};
 
@@ -26,8 +26,8 @@ pub struct Route {
 
 struct Span {
     shard: ShardId,
-    low: Key,
-    high: Key,
+    low: Place,
+    high: Place,
     route: Route,
 }
 
@@ -59,13 +59,13 @@ impl Routes {
         }
     }
 
-    pub fn enqueue(&mut self, key: Key) {
-        self.route_of(key).keys.push_back(key);
+    pub fn enqueue(&mut self, key: Key, backlog: &Backlog) {
+        self.route_of(key, backlog).keys.push_back(key);
     }
 
     /// A retry goes first, unless nothing gets through: then it would keep all others from a turn.
-    pub fn enqueue_retry(&mut self, key: Key) {
-        let route = self.route_of(key);
+    pub fn enqueue_retry(&mut self, key: Key, backlog: &Backlog) {
+        let route = self.route_of(key, backlog);
         if route.pace.as_ref().is_some_and(Pace::is_stalled) {
             route.keys.push_back(key);
         } else {
@@ -87,9 +87,9 @@ impl Routes {
         self.all().any(|route| route.pace.is_some())
     }
 
-    /// Notes that a record with this key was written to this shard.
-    pub fn learn(&mut self, key: Key, shard: &ShardId) {
-        let found = self.find(key);
+    /// Notes that a record in this place was written to this shard.
+    pub fn learn(&mut self, place: Place, shard: &ShardId) {
+        let found = self.find(place);
         if self.exact || found.is_some_and(|index| self.spans[index].shard == *shard) {
             return;
         }
@@ -100,11 +100,11 @@ impl Routes {
         let known = self.spans.iter().position(|span| span.shard == *shard);
         let mut span = known.map(|index| self.spans.remove(index)).unwrap_or_else(|| Span {
             shard: shard.clone(),
-            low: key,
-            high: key,
+            low: place,
+            high: place,
             route: Route::default(),
         });
-        (span.low, span.high) = (span.low.min(key), span.high.max(key));
+        (span.low, span.high) = (span.low.min(place), span.high.max(place));
 
         let start = self.spans.partition_point(|other| other.high < span.low);
         let end = self.spans.partition_point(|other| other.low <= span.high);
@@ -118,12 +118,18 @@ impl Routes {
         }
     }
 
-    pub fn feedback_for(&mut self, key: Key) -> &mut Feedback {
-        &mut self.route_of(key).feedback
+    pub fn feedback_for(&mut self, place: Place) -> &mut Feedback {
+        &mut self.route_at(place).feedback
     }
 
     /// Acts on all that was learnt and fed back from one reply.
-    pub fn conclude(&mut self, retry_interval: Duration, sent_at: Instant, now: Instant) {
+    pub fn conclude(
+        &mut self,
+        retry_interval: Duration,
+        sent_at: Instant,
+        now: Instant,
+        backlog: &Backlog,
+    ) {
         let spans = self.spans.iter_mut().map(|span| (&mut span.route, 1));
         for (route, shards) in spans.chain([(&mut self.open_road, self.shards_seen.len().max(1))]) {
             let feedback = mem::take(&mut route.feedback);
@@ -143,12 +149,12 @@ impl Routes {
             (self.shards_seen, self.contradictions) = Default::default();
         }
         if mem::take(&mut self.moved) {
-            self.reroute();
+            self.reroute(backlog);
         }
     }
 
     /// Takes the ranges from a listing or, given none, goes back to learning them.
-    pub fn adopt(&mut self, listing: Option<&[Shard]>) {
+    pub fn adopt(&mut self, listing: Option<&[Shard]>, backlog: &Backlog) {
         if listing.is_none() && !self.exact {
             return;
         }
@@ -166,7 +172,7 @@ impl Routes {
             }
         }
         self.exact = listing.is_some();
-        self.reroute();
+        self.reroute(backlog);
     }
 
     /// Their keys move to the open road.
@@ -176,9 +182,9 @@ impl Routes {
         spans
     }
 
-    fn reroute(&mut self) {
+    fn reroute(&mut self, backlog: &Backlog) {
         for key in mem::take(&mut self.open_road.keys) {
-            self.enqueue(key);
+            self.enqueue(key, backlog);
         }
     }
 
@@ -186,15 +192,19 @@ impl Routes {
         self.spans.iter().map(|span| &span.route).chain([&self.open_road])
     }
 
-    fn route_of(&mut self, key: Key) -> &mut Route {
-        match self.find(key) {
+    fn route_of(&mut self, key: Key, backlog: &Backlog) -> &mut Route {
+        if self.spans.is_empty() { &mut self.open_road } else { self.route_at(backlog.place(key)) }
+    }
+
+    fn route_at(&mut self, place: Place) -> &mut Route {
+        match self.find(place) {
             Some(index) => &mut self.spans[index].route,
             None => &mut self.open_road,
         }
     }
 
-    fn find(&self, key: Key) -> Option<usize> {
-        let index = self.spans.partition_point(|span| span.high < key);
-        self.spans.get(index).filter(|span| span.low <= key).map(|_| index)
+    fn find(&self, place: Place) -> Option<usize> {
+        let index = self.spans.partition_point(|span| span.high < place);
+        self.spans.get(index).filter(|span| span.low <= place).map(|_| index)
     }
 }

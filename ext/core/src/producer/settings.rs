@@ -60,7 +60,9 @@ impl Settings {
 
     /// Below the limit of every version of the service. Only a lone record can exceed it.
     pub(super) fn request_bytes(&self) -> usize {
-        (self.bytes_in_flight() / self.worker_count).clamp(MIB / 4, 4 * MIB)
+        // Aggregates are one more copy.
+        let copies = 1 + usize::from(self.aggregate);
+        (self.bytes_in_flight() / self.worker_count / copies).clamp(MIB / 4, 4 * MIB)
     }
 
     pub(super) fn may_retry(&self, failures: u32) -> bool {

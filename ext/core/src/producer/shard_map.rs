@@ -6,7 +6,7 @@ use std::time::Duration;
 use futures::future::try_join;
 use tokio::time::Instant;
 
-use super::backlog::Key;
+use super::cargo::Places;
 use crate::backoff::Backoff;
 use crate::error::{Result, code};
 use crate::{HashRange, ServiceError, Shard, ShardId, StreamService};
@@ -74,8 +74,9 @@ impl ShardMap {
         if self.is_awaited(now) { self.load_at + PATIENCE } else { now }
     }
 
-    /// Whether a reader of this shard will accept every key from `low` to `high`.
-    pub fn covers(&self, shard: &str, low: Key, high: Key, now: Instant) -> bool {
+    /// Whether a reader of this shard will accept keys in all of these places.
+    pub fn covers(&self, shard: &str, places: Option<Places>, now: Instant) -> bool {
+        let Some(Places { low, high }) = places else { return false };
         let holds_both = |range: &HashRange| range.contains(&low) && range.contains(&high);
         now < self.trusted_until && self.ranges.get(shard).is_some_and(holds_both)
     }

@@ -10,7 +10,7 @@ use telekinesis_core::error::Result;
 use telekinesis_core::stream_service::{
     FanOutConsumer, Page, Placement, StartingPoint, StreamSummary,
 };
-use telekinesis_core::{Entry, Record, SequenceNumber, Shard, StreamService, aggregation};
+use telekinesis_core::{Entry, Record, SequenceNumber, Shard, ShardId, StreamService, aggregation};
 use tokio::time::Instant;
 
 #[derive(Clone)]
@@ -83,7 +83,7 @@ impl Drop for InFlight<'_> {
 
 #[async_trait]
 impl StreamService for Spy {
-    async fn put_records(&self, entries: &[Entry]) -> Result<Vec<Result<Placement>>> {
+    async fn put_records(&self, entries: &[Entry]) -> Result<Vec<Result<ShardId>>> {
         let members: Vec<_> = entries.iter().map(members_of).collect();
         let number = |record: &Record| number_in(&record.data);
         let flight = InFlight(&self.seen, members.iter().flatten().map(key_of).collect());

@@ -5,8 +5,8 @@ use futures::TryStreamExt;
 use telekinesis_aws::Settings;
 use telekinesis_core::error::code;
 use telekinesis_core::memory::Backend;
-use telekinesis_core::stream_service::{Page, Placement, StartingPoint};
-use telekinesis_core::{Entry, Record, Shard, StreamService};
+use telekinesis_core::stream_service::{Page, StartingPoint};
+use telekinesis_core::{Entry, Record, Shard, ShardId, StreamService};
 
 use crate::support::emulator::Emulator;
 use crate::support::{SHARD, connect, entry, eventually, settings};
@@ -29,11 +29,12 @@ pub async fn check_basics(kinesis: &Kinesis) {
 pub async fn check_what_kinesalite_lacks(kinesis: &Kinesis) {
     let arn = kinesis.create("modern", 1).await.describe().await.unwrap().arn;
     let stream = &*kinesis.open(&arn);
-    let placed = put_all(stream, &[entry("key", "first"), entry("key", "second")]).await;
+    let first = stream.put_record(&entry("key", "first")).await.unwrap();
+    put_all(stream, &[entry("key", "second")]).await;
 
     let consumer = async || stream.fan_out_consumer(&arn, "app").await.ok().filter(|it| it.active);
     let consumer = eventually(consumer).await;
-    let from = StartingPoint::AfterSequenceNumber(placed[0].sequence_number.clone());
+    let from = StartingPoint::AfterSequenceNumber(first.sequence_number);
     let mut pages = stream.subscribe(&consumer.arn, SHARD, &from).await.unwrap();
     let pushed = async || pages.try_next().await.unwrap().unwrap().records.pop();
     assert_eq!(eventually(pushed).await.data, "second");
@@ -80,7 +81,7 @@ async fn records_land_by_hash_and_come_back_whole(stream: &dyn StreamService) {
     ]);
     let mut placed = put_all(stream, &entries).await;
     entries.push(Entry { explicit_hash_key: Some(1), ..entry("abc", "alone") });
-    placed.push(stream.put_record(entries.last().unwrap()).await.unwrap());
+    placed.push(stream.put_record(entries.last().unwrap()).await.unwrap().shard_id);
 
     let shards = shards(stream).await;
     assert_eq!(shards.len(), 2);
@@ -90,9 +91,8 @@ async fn records_land_by_hash_and_come_back_whole(stream: &dyn StreamService) {
             sent.filter(|(entry, _)| shard.hash_range.contains(&entry.hash_key())).collect();
         let records = read_count(stream, &shard.id, StartingPoint::TrimHorizon, sent.len()).await;
         assert!(records.is_sorted_by(|a, b| a.sequence_number < b.sequence_number));
-        for ((entry, placement), record) in sent.into_iter().zip(records) {
-            assert_eq!(placement.shard_id, shard.id);
-            assert_eq!(placement.sequence_number, record.sequence_number);
+        for ((entry, shard_id), record) in sent.into_iter().zip(records) {
+            assert_eq!(*shard_id, shard.id);
             assert_eq!(record.partition_key.as_ref(), Some(&entry.partition_key));
             assert!(record.data == entry.data && is_recent(record.arrival));
         }
@@ -107,7 +107,8 @@ async fn one_bad_entry_refuses_the_request(stream: &dyn StreamService) {
 }
 
 async fn reading_starts_where_asked(stream: &dyn StreamService) {
-    let old = put_all(stream, &[entry("key", "a"), entry("key", "b")]).await;
+    put_all(stream, &[entry("key", "a")]).await;
+    let second = stream.put_record(&entry("key", "b")).await.unwrap().sequence_number;
     let latest = stream.shard_iterator(SHARD, &StartingPoint::Latest).await.unwrap();
     // kinesalite tells time to the second.
     tokio::time::sleep(Duration::from_millis(1100)).await;
@@ -115,7 +116,6 @@ async fn reading_starts_where_asked(stream: &dyn StreamService) {
     let new = stream.get_records(&latest, 10).await.unwrap().records;
     assert_eq!(data(&new), ["c"]);
 
-    let second = &old[1].sequence_number;
     for (from, expected) in [
         (StartingPoint::TrimHorizon, &["a", "b", "c"][..]),
         (StartingPoint::AtSequenceNumber(second.clone()), &["b", "c"]),
@@ -218,7 +218,7 @@ async fn shards(stream: &dyn StreamService) -> Vec<Shard> {
     shards
 }
 
-async fn put_all(stream: &dyn StreamService, entries: &[Entry]) -> Vec<Placement> {
+async fn put_all(stream: &dyn StreamService, entries: &[Entry]) -> Vec<ShardId> {
     stream.put_records(entries).await.unwrap().into_iter().map(Result::unwrap).collect()
 }
 

@@ -17,7 +17,6 @@ use super::request::{Reply, Request};
 use super::routes::Routes;
 use super::shard_map::ShardMap;
 use crate::ServiceError;
-use crate::shard::hash_key;
 
 /// Enough to fill any request. Holding no more keeps the table of keys in the processor's cache.
 const PLENTY_OF_KEYS: usize = 1024;
@@ -53,7 +52,7 @@ impl Scheduler {
         Self {
             random: fastrand::Rng::with_seed(seed),
             report: Report::default(),
-            backlog: Backlog::default(),
+            backlog: Backlog::new(settings.aggregate, seed),
             routes: Routes::default(),
             map: settings.aggregate.then(|| ShardMap::new(now)),
             due: None,
@@ -71,11 +70,11 @@ impl Scheduler {
     pub fn admit(&mut self, records: impl Iterator<Item = Accepted>, due: Instant, now: Instant) {
         let mut unsendable = Vec::new();
         for record in records {
-            match record.contents().check().map(hash_key) {
-                Ok(key) => {
+            match record.contents().check() {
+                Ok(_) => {
                     let id = record.id;
-                    if self.backlog.push(key, record, due) {
-                        self.routes.enqueue(key);
+                    if let Some(key) = self.backlog.push(record, due) {
+                        self.routes.enqueue(key, &self.backlog);
                         self.note_ready(id, due, now);
                     }
                 }
@@ -103,7 +102,7 @@ impl Scheduler {
         while let Some(rested) = self.resting.first_entry().filter(|entry| *entry.key() <= now) {
             for key in rested.remove() {
                 self.backlog.release(key);
-                self.routes.enqueue_retry(key);
+                self.routes.enqueue_retry(key, &self.backlog);
             }
             self.due = Some(now);
         }
@@ -162,7 +161,9 @@ impl Scheduler {
             let allowance = route.pace.as_ref().map_or(f64::INFINITY, |pace| pace.allowance(now));
             cargo.begin_route(packing && one_shard, allowance);
             while let Some(&key) = route.keys.front()
-                && self.backlog.take(key, |slot, pending| cargo.add(key, slot, pending))
+                && self
+                    .backlog
+                    .take(key, |slot, pending, place| cargo.add(key, slot, pending, place))
             {
                 route.keys.pop_front();
             }

@@ -7,7 +7,6 @@ use std::sync::Arc;
 use tokio::time::Instant;
 
 use super::Scheduler;
-use crate::ServiceError;
 use crate::error::{Result, code};
 use crate::producer::Disposal;
 use crate::producer::backlog::Key;
@@ -15,7 +14,7 @@ use crate::producer::cargo::{Flight, Member, Parcel};
 use crate::producer::record::{Failed, Load, NoticeKind};
 use crate::producer::request::{Reply, refuses_contents};
 use crate::producer::shard_map::Listing;
-use crate::stream_service::Placement;
+use crate::{ServiceError, ShardId};
 
 #[derive(Clone)]
 enum Verdict {
@@ -44,7 +43,7 @@ impl Scheduler {
             let mut written =
                 outcomes.filter_map(|(it, outcome)| Some((it, outcome.as_ref().ok()?)));
             // One surprise casts doubt on the whole reply: a recreated stream reuses shard ids.
-            if written.clone().any(|(it, at)| !map.covers(&at.shard_id, it.low, it.high, now))
+            if written.clone().any(|(it, shard)| !map.covers(shard, it.places, now))
                 || reply.as_ref().is_err_and(|error| error.is(code::RESOURCE_NOT_FOUND))
             {
                 map.distrust(now);
@@ -60,9 +59,9 @@ impl Scheduler {
         let map = self.map.as_mut().expect("only a map is loaded");
         map.finish_load(listing, self.random.u64(..), now);
         if !map.is_promising() {
-            self.routes.adopt(None);
+            self.routes.adopt(None, &self.backlog);
         } else if let Ok(listing) = listing {
-            self.routes.adopt(Some(&listing.shards));
+            self.routes.adopt(Some(&listing.shards), &self.backlog);
         }
         for (flight, reply) in mem::take(&mut self.unjudged) {
             self.settle(&flight, reply, now);
@@ -106,13 +105,11 @@ impl Scheduler {
         self.report.notify(kind, after.given_up);
     }
 
-    fn judge(&self, parcel: &Parcel, outcome: Result<Placement>, now: Instant) -> Verdict {
+    fn judge(&self, parcel: &Parcel, outcome: Result<ShardId>, now: Instant) -> Verdict {
         let map = self.map.as_ref().filter(|_| parcel.is_aggregate());
         match (outcome, map) {
             // Java readers drop the whole aggregate if one member is outside the shard.
-            (Ok(at), Some(map)) if !map.covers(&at.shard_id, parcel.low, parcel.high, now) => {
-                Verdict::Unpack
-            }
+            (Ok(shard), Some(map)) if !map.covers(&shard, parcel.places, now) => Verdict::Unpack,
             (Ok(_), _) => Verdict::Written,
             (Err(error), Some(_)) if refuses_contents(&error) => Verdict::Unpack,
             (Err(error), _) => Verdict::Failed(Arc::new(error)),
@@ -162,32 +159,37 @@ impl Scheduler {
             after.resting.entry(most_failures).or_default().push(key);
         } else if let Some(next) = self.backlog.release(key) {
             let (id, due) = (next.record.id, next.due);
-            self.routes.enqueue(key);
+            self.routes.enqueue(key, &self.backlog);
             self.note_ready(id, due, now);
         }
     }
 
-    fn adjust_pace(&mut self, flight: &Flight, outcomes: &[Result<Placement>], now: Instant) {
+    fn adjust_pace(&mut self, flight: &Flight, outcomes: &[Result<ShardId>], now: Instant) {
         let is_throttled =
             |outcome: &Result<_>| outcome.as_ref().is_err_and(ServiceError::is_throttling);
         if !self.routes.is_pacing() && !outcomes.iter().any(is_throttled) {
             return;
         }
-        let parcels = || flight.parcels.iter().zip(outcomes);
+        let members = flight.members.chunk_by(|one, next| one.parcel == next.parcel);
+        let place = |(parcel, members): (&Parcel, &[Member])| match parcel.places {
+            Some(places) => places.high,
+            None => self.backlog.place_of_record(members[0].slot),
+        };
+        let places: Vec<_> = flight.parcels.iter().zip(members).map(place).collect();
         // The successes come first: they tell which shard a failure belongs to.
-        for (parcel, outcome) in parcels() {
-            if let Ok(placement) = outcome {
-                self.routes.learn(parcel.high, &placement.shard_id);
+        for (&place, outcome) in places.iter().zip(outcomes) {
+            if let Ok(shard) = outcome {
+                self.routes.learn(place, shard);
             }
         }
-        for (parcel, outcome) in parcels() {
-            let feedback = self.routes.feedback_for(parcel.high);
+        for ((parcel, place), outcome) in flight.parcels.iter().zip(places).zip(outcomes) {
+            let feedback = self.routes.feedback_for(place);
             if outcome.is_ok() {
                 feedback.written += parcel.cost();
             } else if is_throttled(outcome) {
                 feedback.throttled += parcel.cost();
             }
         }
-        self.routes.conclude(self.settings.longest_pause(), flight.sent_at, now);
+        self.routes.conclude(self.settings.longest_pause(), flight.sent_at, now, &self.backlog);
     }
 }
