@@ -16,7 +16,7 @@ Gem::Specification.new do |spec|
   spec.metadata["rubygems_mfa_required"] = "true"
 
   spec.files = Dir.glob(
-    %w[README.md LICENSE Cargo.{toml,lock} docs/*.md exe/* ext/**/*.{h,rb,rs,toml} lib/**/*.rb sig/**/*.rbs],
+    %w[*.md LICENSE Cargo.{toml,lock} docs/* examples/* exe/* ext/**/*.{h,rb,rs,toml} lib/**/*.rb sig/**/*.rbs],
     base: __dir__
   ).grep_v(%r{/target/})
   spec.extensions = ["ext/telekinesis/extconf.rb"]

@@ -48,7 +48,7 @@ module CostBench
       end,
       multilang: new("Java KCL to Ruby", warm_up: 15, window: 6, tables: :moto, http2: true) do |workload, env|
         JavaKcl::V3.start(executable: "#{RbConfig.ruby} #{SOURCES}/multilang_child.rb", stream: "bench", env:,
-                          app: workload[:app], kinesis: workload[:endpoint], dynamodb: workload[:endpoint],
+                          app: workload[:app], kinesis: workload[:endpoint], dynamodb: workload[:dynamodb],
                           idleTimeBetweenReadsInMillis: 200, **JavaKcl::QUICK)
       end
     }.freeze

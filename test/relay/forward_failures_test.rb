@@ -74,7 +74,7 @@ class ForwardFailuresTest < Minitest::Test
     put(Array.new(9000) { ["key-#{_1}", "x"] })
     reads = fault_server(kinesis)
     forward(server = endpoint(&:hang), "--kinesis-endpoint", reads.endpoint, "-o", "max_records=1000")
-    # Five pages fill the window, and a sixth is read ahead.
+    # A small first page and four more fill the window, and a sixth is read ahead.
     wait_until { reads.requests("GetRecords").size >= 6 }
     sleep 1
 

@@ -10,7 +10,7 @@ case Workload[:path]
 when "async"
   producer = Telekinesis::Producer::AsyncProducer.create(sending)
   producer.put("key", "value") # So that an idle producer has started.
-  slice = Workload[:rate] ? 10 : [500, Workload.pairs.size].min
+  slice = Workload[:rate] ? 400 : [500, Workload.pairs.size].min
   Array.new(Workload[:threads]) do
     Thread.new { Workload.each_slice(slice) { |pairs| pairs.each { |key, value| producer.put(key, value) } } }
   end.each(&:join)

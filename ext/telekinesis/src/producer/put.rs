@@ -3,9 +3,10 @@
 use std::hint::black_box;
 
 use magnus::rb_sys::AsRawValue;
-use magnus::typed_data::Obj;
 use magnus::value::{LazyId, ReprValue};
-use magnus::{Error, Module, Object, RArray, RClass, RModule, RObject, Ruby, Value, method};
+use magnus::{
+    Error, Module, Object, RArray, RClass, RModule, RObject, Ruby, TryConvert, Value, method,
+};
 use telekinesis_core::ServiceError;
 use telekinesis_core::producer::{Admission, Load, Pass, Producer};
 
@@ -20,10 +21,10 @@ static ENGINE: LazyId = LazyId::new("@engine");
 /// `AsyncProducer#put`. While the buffer has room it runs no Ruby code and makes no Ruby object.
 fn put(ruby: &Ruby, owner: RObject, key: Value, value: Value) -> Result<bool, Error> {
     let record = Strings::new(ruby, key, value)?.check(ruby)?;
-    let mut current: Option<Obj<Engine>> = owner.ivar_get(*ENGINE)?;
+    let mut current: Option<Value> = owner.ivar_get(*ENGINE)?;
     loop {
         if let Some(engine) = current {
-            let queued = put_into(ruby, &engine, record)?;
+            let queued = put_into(ruby, TryConvert::try_convert(engine)?, record)?;
             // Keeps it on the stack, where the GC sees it, since the owner may let go of it.
             black_box(engine);
             if let Some(queued) = queued {

@@ -18,7 +18,7 @@ const LARGEST_PAGE: usize = 10 << 20;
 /// CPU's cache, and bring records no sooner, since a shard's read rate is capped.
 const USUAL_PAGE: usize = 1 << 20;
 /// The most records to ask for while their size is unknown.
-const FIRST_LIMIT: usize = 1000;
+const FIRST_LIMIT: usize = 100;
 /// A shard takes in 1 MiB a second, and gives out 2 MiB in at most five calls.
 const WRITE_RATE: f64 = MIB;
 const READ_RATE: f64 = 2.0 * MIB;
