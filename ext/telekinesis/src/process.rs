@@ -4,7 +4,6 @@
 //! shared. So it leaks all that it inherited and builds its own.
 
 use std::mem;
-use std::num::NonZero;
 use std::thread::available_parallelism;
 
 use magnus::{Error, Object, RModule, Ruby, function};
@@ -33,8 +32,10 @@ impl Process {
         if let Some(process) = unchecked::process() {
             return Ok(process);
         }
+        // One core is left to Ruby. A thread without a core of its own adds only wake-ups.
+        let spare_cores = available_parallelism().map_or(0, |cores| cores.get() - 1);
         let runtime = Builder::new_multi_thread()
-            .worker_threads(available_parallelism().map_or(1, NonZero::get).min(MOST_THREADS))
+            .worker_threads(spare_cores.clamp(1, MOST_THREADS))
             .thread_name("telekinesis-io")
             .enable_all()
             .build()
