@@ -81,7 +81,7 @@ impl Rig {
         let read = |(shard, record)| {
             let members = unpacked(record);
             let belongs = |member: &Record| {
-                member.member_index.is_none() || ranges[&shard].contains(&hash_key(&key_of(member)))
+                member.member_index.is_none() || ranges[&shard].contains(&hash_key(key_of(member)))
             };
             members.iter().all(belongs).then_some(members)
         };
