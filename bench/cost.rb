@@ -41,7 +41,11 @@ module CostBench
       { table: kase.table, name: kase.name, figures: }
     end
 
-    def median(runs) = runs.compact.sort_by { _1[:micros] || 0 }.then { _1[_1.size / 2] }
+    # With the highest peak of memory in any of them.
+    def median(runs)
+      runs = runs.compact.sort_by { _1[:micros] || 0 }
+      runs[runs.size / 2]&.merge(megabytes: runs.map { _1[:megabytes] }.max)
+    end
 
     def show(label, figures)
       puts "#{label.ljust(64)} #{figures&.compact&.map { |name, value| "#{name} #{value.round(3)}" }&.join("  ")}"

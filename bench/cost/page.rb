@@ -16,7 +16,8 @@ module CostBench
     BLOCK = %r{(?<open><!-- (?<name>\w+) -->\n).*?(?<close><!-- /\k<name> -->)}m
     GOALS = { :>= => "at least", :<= => "at most" }.freeze
     VERDICTS = { true => "Met", false => "**Missed**", nil => "Not judged" }.freeze
-    HEADLINE = { "produce" => ["100 B, TLS", "1 KB, TLS"], "consume" => ["100 B", "1 KB"] }.freeze
+    HEADLINE = { "produce" => ["100 B, TLS", "1 KB, TLS", "1 KB, TLS, aggregated"],
+                 "consume" => ["100 B", "1 KB"] }.freeze
 
     def initialize(results)
       @results = results
@@ -62,7 +63,7 @@ module CostBench
     def headline
       lines = headline_rows.values.flatten(1).map do |title, micros|
         name, best = micros.except("telekinesis", "Ruby SDK").min_by(&:last)
-        [title, *micros.values_at("telekinesis", "Ruby SDK").map { _1 ? number(_1) : "not run" },
+        [title, *micros.values_at("telekinesis", "Ruby SDK").map { _1 ? number(_1) : "-" },
          best ? "#{number(best)} (#{name})" : "not run"]
       end
       table(["µs of CPU a record", "telekinesis", "Ruby SDK", "Best other peer"], lines)

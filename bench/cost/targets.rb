@@ -56,7 +56,8 @@ module CostBench
       [
         *%i[produce consume].map do |table|
           peak = rows(table).map { _1.dig(:figures, :telekinesis, :megabytes) }.max
-          Target.new("#{table.capitalize} flat out on 8 shards: peak memory", peak, :<=, MOST_MEGABYTES, " MB")
+          Target.new("#{table.capitalize} 100 B and 1 KB flat out on 8 shards: peak memory",
+                     peak, :<=, MOST_MEGABYTES, " MB")
         end,
         *["Idle producer", "Idle consumer"].map do |name|
           Target.new("#{name}: share of a core", 100 * figure(:paced, name, :telekinesis, :core), :<=, 0.5, "%")

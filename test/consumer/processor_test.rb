@@ -117,6 +117,18 @@ class ProcessorTest < ConsumerCase
     assert_equal [1, 3, 4, 6], done
   end
 
+  def test_a_bad_record_deep_in_a_page_gets_no_more_attempts_than_any_other
+    put(*Array.new(1000) { _1 == 900 ? "bad" : "1" })
+    failures = 0
+    start(dead_letter: proc {}, max_attempts: 3) do
+      Block.new { |records| raise "bad #{failures += 1}" if records.map(&:data).include?("bad") }
+    end
+    wait_for_last_checkpoint
+
+    # Ten halvings find one record in a thousand.
+    assert_includes 4..(3 + 10), failures
+  end
+
   def test_narrowing_repeats_nothing_that_the_processor_checkpointed
     put(*%w[1 2 bad 4 5 worse 7])
     dead = []

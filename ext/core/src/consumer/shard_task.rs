@@ -113,7 +113,10 @@ impl ShardTask {
     async fn read(&mut self) -> Result<Ending, Halt> {
         let tenure = self.tenure.clone();
         let settings = &tenure.context.settings;
-        let mut pages = ReadAhead::start(tenure.clone());
+        let mut pages = match self.streak {
+            None => ReadAhead::start(tenure.clone()),
+            Some(_) => ReadAhead::after_crash(tenure.clone()),
+        };
         self.delivery().await?;
         loop {
             tenure.enter(ShardState::Reading);

@@ -28,6 +28,8 @@ use polling::Poller;
 
 /// A subscription that is not being read holds a connection, and megabytes outside the budget.
 const LONGEST_UNREAD_SUBSCRIPTION: Duration = Duration::from_secs(5);
+/// A full page of large records, from every shard at once, would set the process's peak memory.
+const FIRST_PAGE_RECORDS: usize = 100;
 
 pub struct Fetched {
     pub batch: Batch,
@@ -46,7 +48,13 @@ pub struct ReadAhead {
 
 impl ReadAhead {
     pub fn start(tenure: Arc<Tenure>) -> Self {
-        Self::spawn(Reader::new(tenure))
+        Self::spawn(Reader::new(tenure, FIRST_PAGE_RECORDS))
+    }
+
+    /// The first page holds all of the batch that failed. A part of it could pass and be
+    /// checkpointed, which would start the count of attempts again.
+    pub fn after_crash(tenure: Arc<Tenure>) -> Self {
+        Self::spawn(Reader::new(tenure, usize::MAX))
     }
 
     /// Safe to cancel. Not to be called again after the shard's end.
@@ -96,7 +104,7 @@ struct Reader {
 }
 
 impl Reader {
-    fn new(tenure: Arc<Tenure>) -> Self {
+    fn new(tenure: Arc<Tenure>, first_limit: usize) -> Self {
         let lease = tenure.lease.lease();
         let checkpoint = lease.checkpoint.position().cloned();
         let from = match (&checkpoint, lease.start_time) {
@@ -106,7 +114,7 @@ impl Reader {
         };
         let source = match tenure.context.settings.fan_out {
             true => Source::FanOut(Subscriber::new(from)),
-            false => Source::Polling(Poller::new(from)),
+            false => Source::Polling(Poller::new(from, first_limit)),
         };
         Self { tenure, source, checkpoint, has_reported_loss: false }
     }

@@ -17,8 +17,6 @@ const LARGEST_PAGE: usize = 10 << 20;
 /// What a processor that keeps up is given at once. Larger pages cost memory and fall out of the
 /// CPU's cache, and bring records no sooner, since a shard's read rate is capped.
 const USUAL_PAGE: usize = 1 << 20;
-/// The most records to ask for while their size is unknown.
-const FIRST_LIMIT: usize = 100;
 /// A shard takes in 1 MiB a second, and gives out 2 MiB in at most five calls.
 const WRITE_RATE: f64 = MIB;
 const READ_RATE: f64 = 2.0 * MIB;
@@ -37,6 +35,8 @@ pub struct Poller {
     last: Option<LastPage>,
     /// The mean weight of a record, in the last page that had any.
     record_bytes: Option<usize>,
+    /// The most records to ask for while their size is unknown.
+    first_limit: usize,
     due: Instant,
     cautious_until: Instant,
 }
@@ -49,7 +49,7 @@ struct LastPage {
 }
 
 impl Poller {
-    pub fn new(from: StartingPoint) -> Self {
+    pub fn new(from: StartingPoint, first_limit: usize) -> Self {
         let now = Instant::now();
         Self {
             from,
@@ -57,6 +57,7 @@ impl Poller {
             skipping_until: None,
             last: None,
             record_bytes: None,
+            first_limit,
             due: now,
             cautious_until: now,
         }
@@ -147,7 +148,7 @@ impl Poller {
     /// processor that takes long over each batch gets larger ones, and can still catch up.
     fn limit(&self, max_records: usize, budget_bytes: usize) -> usize {
         let Some((last, record_bytes)) = self.last.zip(self.record_bytes) else {
-            return FIRST_LIMIT.min(max_records);
+            return self.first_limit.min(max_records);
         };
         let readable = (last.asked_at.elapsed().as_secs_f64() * READ_RATE) as usize;
         let wanted = readable.max(USUAL_PAGE).div_ceil(record_bytes);
