@@ -13,7 +13,7 @@ require "telekinesis/pipeline"
 class ParseOrder < Telekinesis::Pipeline::Destination
   def write(record)
     case parse(record)
-    in { id: Integer => id, customer: String => customer, cents: Integer => cents }
+    in { id: Integer => id, customer: String => customer, cents: Integer => cents } if storable?(id, cents)
       push([:orders, [id, customer, cents]])
     else
       push([:rejects, ["#{record.shard_id}/#{record.sequence_number}/#{record.sub_sequence_number}", record.data]])
@@ -21,6 +21,8 @@ class ParseOrder < Telekinesis::Pipeline::Destination
   end
 
   private
+
+  def storable?(*integers) = integers.all? { _1.bit_length < 64 }
 
   def parse(record)
     JSON.parse(record.text, symbolize_names: true)

@@ -40,8 +40,6 @@ module Telekinesis
         complain("#{e.message.sub(/(?<![.?])\z/, ".")} See `#{help}`.", 2)
       rescue Errno::EPIPE
         0
-      rescue Interrupt
-        130
       rescue StandardError, ScriptError => e
         complain(e.is_a?(Error) ? e.message : "#{e.message} (#{e.class})", 1)
       end

@@ -30,6 +30,20 @@ module Telekinesis
         start(name, replace:, &work)
       end
 
+      # Runs the block again after each TERM, which supervisors repeat, and raises that once the block is through.
+      def through_term
+        term = nil
+        begin
+          yield
+        rescue SignalException => e
+          raise unless e.signo == Signal.list.fetch("TERM")
+
+          term = e
+          retry
+        end
+        raise term if term
+      end
+
       def current?(name) = Thread.current.thread_variable_get(:telekinesis) == name
       def running?(name) = @started[name] == Native.forks
 

@@ -136,7 +136,7 @@ class PutTest < Minitest::Test
     screen.wait_for("Sending what has been read")
     gate.close
 
-    assert_equal 130, screen.status.exitstatus
+    assert_equal Signal.list["INT"], screen.status.termsig
     assert_match(/\e\[KSent 1,000 records to events/, screen.text)
   end
 
@@ -151,7 +151,7 @@ class PutTest < Minitest::Test
     process.wait_for("Interrupt again")
     process.signal(:INT)
 
-    assert_equal 130, process.status.exitstatus
+    assert_equal Signal.list["INT"], process.status.termsig
     assert_includes process.stderr, "Lines from 2 on may not have been sent"
     assert_equal %w[one two], server.requests.flat_map(&:entries).map(&:data)
   end

@@ -28,10 +28,10 @@ module RunHelper
   def put(*texts) = kinesalite.put_records(stream, texts.map { [_1, _1] })
   def leases = dynalite.scan(app).map { |item| item.transform_values { _1.values.first } }
 
-  def start(*flags, processor: "Printer")
+  def start(*flags, processor: "Printer", **options)
     write_file("printer.rb", PROCESSOR)
     spawn_cli("run", processor, "-r", "printer.rb", "--stream", stream, "--app", app, "--from", "oldest",
-              "-o", "idle_time_between_reads_in_millis=50", *endpoints, *flags, chdir: scratch)
+              "-o", "idle_time_between_reads_in_millis=50", *endpoints, *flags, chdir: scratch, **options)
   end
 
   def start_holding(*flags)

@@ -29,6 +29,16 @@ class RunTest < Minitest::Test
     assert_equal "TRIM_HORIZON", leases.first["checkpoint"]
   end
 
+  def test_a_closed_pipe_ends_it_quietly_and_skips_nothing
+    put("one")
+    [[], %w[--processes 2]].each do |flags|
+      worker = IO.pipe { |reader, writer| reader.close || start("--log-level", "warn", *flags, out: writer) }
+
+      assert_equal [0, ""], [worker.status.exitstatus, worker.stderr]
+      assert_equal ["TRIM_HORIZON", nil], leases.first.values_at("checkpoint", "leaseOwner")
+    end
+  end
+
   def test_metrics_and_health_follow_a_stall
     worker = start_holding("--metrics-port", 0, "-o", "log_warning_for_task_after_millis=100")
 

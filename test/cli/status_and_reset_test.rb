@@ -37,7 +37,7 @@ class StatusAndResetTest < Minitest::Test
     screen.wait_for("second")
     screen.type("\C-c")
 
-    assert_equal 130, screen.status.exitstatus
+    assert_equal Signal.list["INT"], screen.status.termsig
   end
 
   def test_reset_refuses_while_a_worker_lives_and_then_replays

@@ -28,7 +28,7 @@ class TailTest < Minitest::Test
     wait_until { put("new") && follower.stdout.include?("new") }
     follower.signal(:INT)
 
-    assert_equal 130, follower.status.exitstatus
+    assert_equal Signal.list["INT"], follower.status.termsig
     assert_equal ["new"], follower.output.split.uniq
   end
 

@@ -46,7 +46,7 @@ class UsageTest < Minitest::Test
   end
 
   def test_a_failure_or_an_interrupt_while_it_loads_shows_no_backtrace
-    { 'raise LoadError, "no library"' => [1, "no library\n"], "raise Interrupt" => [130, ""] }.each do |code, outcome|
+    { 'raise LoadError, "no library"' => [1, "no library\n"], "raise Interrupt" => [nil, ""] }.each do |code, outcome|
       write_file("telekinesis/cli.rb", code)
       process = spawn_process(RbConfig.ruby, "-I", scratch, COMMAND.last)
 

@@ -47,6 +47,17 @@ class ProcessLifeTest < Minitest::Test
     end
   end
 
+  def test_a_repeated_term_still_lets_the_batch_finish
+    process = program(<<~RUBY)
+      class Processor; def during(call) = call == :init || $stdin.gets; end
+      TracePoint.new(:raise) { puts "interrupted" if Thread.current == Thread.main }.enable
+      new_worker.run
+    RUBY
+    process.wait_for("got one,two")
+    wait_until { process.signal("TERM") && sleep(0.1) && process.stdout.scan("interrupted").size > 2 }
+    assert_stopped_cleanly(process)
+  end
+
   def test_term_during_init
     process = program(<<~RUBY)
       class Processor; def during(_) = $stdin.gets; end

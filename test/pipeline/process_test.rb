@@ -89,12 +89,25 @@ class PipelineProcessTest < Minitest::Test
     assert_predicate process, :success?, process.output
   end
 
-  def test_a_second_signal_gives_up_on_a_step_that_is_stuck
+  def test_a_second_ctrl_c_gives_up_on_a_step_that_is_stuck
     process = spawn_ruby("#{ENDLESS}class Sum; def finish = p(:stuck) && sleep; end; p :running; $pipeline.join")
-    %w[running stuck].each { process.wait_for(_1) && process.signal(:TERM) }
+    %w[running stuck].each { process.wait_for(_1) && process.signal(:INT) }
 
-    assert_equal Signal.list["TERM"], process.status.termsig
+    assert_equal Signal.list["INT"], process.status.termsig
     refute_includes process.stderr, "did not drain"
+  end
+
+  def test_a_repeated_term_still_drains
+    process = spawn_ruby("#{ENDLESS}class Sum; def finish = p(:waiting) && ($stdin.gets || p(:finished)); end
+                          TracePoint.new(:raise) { p :interrupted if Thread.current == Thread.main }.enable
+                          p :running; $pipeline.join")
+    process.wait_for("running") && process.signal(:TERM)
+    process.wait_for("waiting")
+    heard = process.stdout.size
+    process.signal(:TERM)
+    wait_until { process.stdout.size > heard }
+
+    assert_equal [Signal.list["TERM"], true], [process.status.termsig, process.stdout.include?("finished")]
   end
 
   def test_a_failure_that_nobody_joined_fails_the_exit
@@ -108,19 +121,20 @@ class PipelineProcessTest < Minitest::Test
     needs_gem "sqlite3"
     stream = kinesalite.create_stream(shards: 2)
     orders = (1..1200).map { ["customer-#{_1 % 9}", JSON.generate(id: _1, customer: "O'Neil #{_1}", cents: _1)] }
-    kinesalite.put_records(stream, [*orders, orders.first, %w[key {], %w[key []]])
+    huge = JSON.generate(id: 2**63, customer: "", cents: 1)
+    kinesalite.put_records(stream, [*orders, orders.first, %w[key {], %w[key []], ["key", huge]])
     Dir.mktmpdir do |directory|
       database = File.join(directory, "orders.db")
       example = spawn_process(RbConfig.ruby, "-I", Subprocess::LIB, File.join(DocPage::ROOT, "examples/load_sqlite.rb"),
                               stream, database, env: emulator_env)
-      example.wait_for("1203 records read")
+      example.wait_for("1204 records read")
       example.signal(:INT)
 
       assert_predicate example, :success?, example.output
       query = 'require "sqlite3"; p SQLite3::Database.new(ARGV[0]).execute(ARGV[1]).first'
       totals = run_ruby(query, database, "SELECT count(*), sum(cents), (SELECT count(*) FROM rejects) FROM orders")
 
-      assert_equal "[1200, 720600, 2]\n", totals.output
+      assert_equal "[1200, 720600, 3]\n", totals.output
       assert_equal kinesalite.last_sequence_numbers(stream), dynalite.checkpoints("#{stream}-sqlite")
     end
   end

@@ -6,6 +6,8 @@ module Telekinesis
     class Supervisor
       # The status of a worker that gave up for a reason that a restart cannot mend (EX_CONFIG).
       GAVE_UP = 78
+      # That of a worker whose output nobody reads any more, as a shell reports SIGPIPE.
+      UNHEARD = 141
       RESTART_PAUSES = [0.1, 1, 2, 5, 10, 30].freeze
       # A worker that lived this long is not in a crash loop.
       STEADY_SECONDS = 60
@@ -65,8 +67,8 @@ module Telekinesis
 
       def exited(slot, status, lifetime)
         @pids.delete(slot)
-        stop(:TERM) if status.exitstatus == GAVE_UP
-        return @clean &&= status.success? == true if @stopping
+        stop(:TERM) if [GAVE_UP, UNHEARD].include?(status.exitstatus)
+        return @clean &&= [0, UNHEARD].include?(status.exitstatus) if @stopping
 
         @deaths[slot] = lifetime < STEADY_SECONDS ? @deaths[slot] + 1 : 1
         pause = RESTART_PAUSES.fetch(@deaths[slot] - 1, RESTART_PAUSES.last)
@@ -93,6 +95,8 @@ module Telekinesis
       rescue Error => e
         @complainer.write("#{e.message.byteslice(0, LONGEST_COMPLAINT)}\0")
         GAVE_UP
+      rescue Errno::EPIPE
+        UNHEARD
       end
 
       def leave_supervisor

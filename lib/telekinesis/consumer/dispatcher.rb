@@ -52,10 +52,12 @@ module Telekinesis
       # Keeps a deadline that is set already. In a forked child it does nothing.
       def ask_to_stop = @worker.stopping? || stop
 
-      # An interrupt, such as a second Ctrl-C, gives up on the batches under way.
+      # An interrupt other than TERM, such as a second Ctrl-C, gives up on the batches under way.
       def stop_and_wait
-        ask_to_stop
-        @thread.join unless inherited?
+        Threads.through_term do
+          ask_to_stop
+          @thread.join unless inherited?
+        end
       ensure
         stop(0)
       end
@@ -121,7 +123,7 @@ module Telekinesis
       def crashed(shard_id, name, error)
         failure = Logging.printable("#{name} raised #{error.class}: #{Logging.printable(error.message.to_s)}")
         @batch_errors[shard_id] = error if name == :process_records && @configuration.dead_letter
-        if error.is_a?(SystemExit) || (@drain && (name != :process_records || !@configuration.dead_letter))
+        if ends_the_program?(error) || (@drain && (name != :process_records || !@configuration.dead_letter))
           @fatal ||= error
           stop
         else
@@ -129,6 +131,11 @@ module Telekinesis
                               "checkpoint, since #{failure}", backtrace: user_frames(error))
         end
         failure
+      end
+
+      # Standard output stays closed, so no retry could pass.
+      def ends_the_program?(error)
+        error.is_a?(SystemExit) || (error.is_a?(Errno::EPIPE) && error.message.end_with?("<STDOUT>"))
       end
 
       def user_frames(error)

@@ -71,10 +71,12 @@ module Telekinesis
       def running? = started? && @thread.alive?
       def inside? = Thread.current.thread_variable_get(:telekinesis_pipeline).equal?(self)
 
-      # A further interrupt, such as a second Ctrl-C, gives up on the items.
+      # A further interrupt other than TERM, such as a second Ctrl-C, gives up on the items.
       def wind_down
-        ask_to_stop
-        @thread.join
+        Threads.through_term do
+          ask_to_stop
+          @thread.join
+        end
       ensure
         abandon if running?
       end
