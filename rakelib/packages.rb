@@ -25,10 +25,10 @@ module Packages
 
     def specification = Gem::Specification.load("telekinesis.gemspec").dup
 
-    # Linux names its C library, so that musl is not handed a glibc build; macOS names no release.
+    # The Bundler that comes with Ruby 3.1 cannot install a gem for "linux-gnu". macOS names no release.
     def host_platform
       local = Gem::Platform.local
-      [local.cpu, local.os, *(local.version || "gnu" if local.os == "linux")].join("-")
+      [local.cpu, local.os, *("musl" if local.version == "musl")].join("-")
     end
 
     def build(spec)
