@@ -106,7 +106,9 @@ class ProcessLifeTest < Minitest::Test
     RUBY
     process.wait_for("got one,two")
 
-    assert(wait_until { lease["leaseCounter"].to_i > 4 })
+    counter = lease["leaseCounter"].to_i
+
+    assert(wait_until { lease["leaseCounter"].to_i > counter + 3 })
   end
 
   def test_a_child_forked_in_a_processor_leaves_the_shard_to_its_parent

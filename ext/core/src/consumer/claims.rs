@@ -145,7 +145,8 @@ impl Claims {
                 _ => return Err(self.context.table_error("write to")(error)),
             },
         };
-        let Some(taken) = taken else { return Ok(false) };
+        // The write that turned up may instead be this worker's earlier one, which finished the shard.
+        let Some(taken) = taken.filter(|taken| !taken.is_finished()) else { return Ok(false) };
 
         let (leaving, seed) = (stopping.child_token(), self.context.seed());
         let held = HeldLease::new(table.clone(), taken, sent_at, settings.failover, leaving, seed);

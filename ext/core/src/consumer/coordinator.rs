@@ -194,7 +194,8 @@ impl Coordinator {
         let created = in_waves(context, &missing, missing.len(), |(shard, parents)| {
             let (at, start_time) = self.origin.of_new(parents, earliest);
             async move {
-                let created = context.table.create(shard, &at, start_time, &self.catalog.identity);
+                let (stream, seed) = (&self.catalog.identity, context.seed());
+                let created = context.table.create(shard, &at, start_time, stream, seed);
                 created.await.map_err(context.table_error("write to"))
             }
         });

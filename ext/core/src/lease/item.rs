@@ -77,10 +77,16 @@ fn decode_lease(key: &str, item: &Item) -> Option<Lease> {
 }
 
 /// A new lease, with no owner.
-pub fn encode(shard: &Shard, at: &Checkpoint, start: Option<SystemTime>, stream: &str) -> Item {
+pub fn encode(
+    shard: &Shard,
+    at: &Checkpoint,
+    start: Option<SystemTime>,
+    stream: &str,
+    counter: u64,
+) -> Item {
     let attributes = [
         (KEY, string(&shard.id)),
-        (COUNTER, number(0)),
+        (COUNTER, number(counter)),
         (OWNER_SWITCHES, number(0)),
         (STARTING_HASH_KEY, string(&shard.hash_range.start().to_string())),
         (ENDING_HASH_KEY, string(&shard.hash_range.end().to_string())),

@@ -11,6 +11,10 @@ use crate::error::{Result, code};
 use crate::lease_store::{Expectation, Item, Update};
 use crate::{LeaseStore, ServiceError, Shard};
 
+/// A create that lands late can bring back a lease that was finished and cleaned up. If every lease
+/// began at zero, a worker with an old scan could take it for the original, and read the shard again.
+const FIRST_COUNTERS: u64 = 1_000_000;
+
 /// Each method is one attempt.
 #[derive(Clone)]
 pub struct LeaseTable {
@@ -59,8 +63,10 @@ impl LeaseTable {
         at: &Checkpoint,
         start_time: Option<SystemTime>,
         stream: &str,
+        seed: u64,
     ) -> Result<bool> {
-        self.promptly(self.store.create(item::encode(shard, at, start_time, stream))).await
+        let lease = item::encode(shard, at, start_time, stream, seed % FIRST_COUNTERS);
+        self.promptly(self.store.create(lease)).await
     }
 
     /// False if the lease is gone, or its checkpoint has moved since it was read.

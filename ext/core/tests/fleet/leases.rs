@@ -9,7 +9,7 @@ use telekinesis_core::ServiceError;
 use telekinesis_core::consumer::{Error, Stopped};
 use telekinesis_core::error::code;
 use telekinesis_core::faults::{Effect, Fault, Operation};
-use telekinesis_core::lease::item;
+use telekinesis_core::lease::{Claimant, LeaseTable, item};
 use tokio::time::{Instant, sleep};
 
 use crate::fleet::{Fleet, STREAM, TABLE, ordinary, seconds};
@@ -247,6 +247,49 @@ async fn a_reshard_is_followed_without_describing_the_stream() {
     }
     fleet.catches_up().await;
     assert_eq!(descriptions.load(Ordering::Relaxed), 0);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_worker_does_not_take_back_a_shard_that_it_finished_without_hearing_so() {
+    let mut fleet = Fleet::new(1);
+    fleet.allows_stale_reads = true;
+    let cut_off_at = Arc::new(Mutex::new(None::<Instant>));
+    let since = cut_off_at.clone();
+    fleet.plan = Arc::new(move |operation| {
+        let timed_out = ServiceError::new(code::TIMEOUT, "Injected.");
+        let effect = match (operation, since.lock().map(|at| at.elapsed().as_secs())) {
+            (Operation::Update, Some(..40)) => Effect::LoseReply(timed_out),
+            (Operation::Get, Some(..20)) => Effect::Fail(timed_out),
+            (Operation::Scan, Some(..40)) => Effect::Stale,
+            _ => Effect::None,
+        };
+        effect.into()
+    });
+    fleet.write(3).await;
+    fleet.start(1);
+    fleet.catches_up().await;
+    sleep(seconds(1)).await;
+    *cut_off_at.lock() = Some(Instant::now());
+    fleet.split(0);
+    sleep(seconds(60)).await;
+    assert_eq!((fleet.ledger().finished.len(), fleet.leases().len() > 1), (1, true));
+    assert_eq!(fleet.ledger().repeats(), 0);
+}
+
+/// A create that lands late can bring back a lease that has been finished and cleaned up.
+#[tokio::test(start_paused = true)]
+async fn a_lease_that_is_created_again_cannot_be_taken_on_the_strength_of_an_old_scan() {
+    let mut fleet = Fleet::new(1);
+    fleet.settings.max_leases = 0;
+    fleet.start(1);
+    let table = LeaseTable::new(fleet.backend().lease_store(TABLE), seconds(1));
+    sleep(seconds(5)).await;
+    let scanned = fleet.leases().remove(0);
+    assert!(table.delete(&scanned).await.unwrap());
+    sleep(seconds(5)).await;
+    let paused = Claimant { worker_id: "paused".into(), session: "paused".into() };
+    assert_eq!(fleet.leases().len(), 1);
+    assert!(table.take(&scanned, &paused, None, STREAM).await.unwrap().is_none());
 }
 
 #[tokio::test(start_paused = true)]

@@ -146,11 +146,10 @@ fn fresh_leases(survey: &Survey, target: InitialPosition, stamp: &str) -> BTreeM
         InitialPosition::Latest => (Checkpoint::Latest, Some(survey.now)),
         InitialPosition::AtTimestamp(at) => (Checkpoint::AtTimestamp, Some(from_epoch_millis(at))),
     };
-    // Not zero, which a paused worker may have seen on an earlier lease of the shard.
-    let counter = item::number(epoch_millis(survey.now) / 1000);
+    // Above any that a paused worker may have seen on an earlier lease of the shard.
+    let counter = epoch_millis(survey.now) / 1000;
     let fresh = |shard: &Shard| {
-        let mut lease = item::encode(shard, &at, start_time, &survey.catalog.identity);
-        lease.insert(item::COUNTER.into(), counter.clone());
+        let mut lease = item::encode(shard, &at, start_time, &survey.catalog.identity, counter);
         lease.insert(item::RESET_TO.into(), item::string(stamp));
         (shard.id.clone(), lease)
     };
