@@ -105,7 +105,6 @@ class ProcessLifeTest < Minitest::Test
       new_worker(failover_time_millis: 1500).run
     RUBY
     process.wait_for("got one,two")
-
     counter = lease["leaseCounter"].to_i
 
     assert(wait_until { lease["leaseCounter"].to_i > counter + 3 })
